@@ -1,0 +1,36 @@
+"""Makes @pinned: the interpreter and headers that activate.sh set up.
+
+Tools and tests run on the pinned interpreter. Extensions are compiled for $SORTILEGE_WHEEL_PYTHON
+where that is set, which is how `pip install` gets a wheel for its own Python.
+"""
+
+_DESCRIBE = """
+import sys, sysconfig, tomllib
+project = tomllib.loads(sys.argv[1])["project"]
+tag = "cp%d%d" % sys.version_info[:2]
+print(sysconfig.get_path("include"))
+print("-".join([project["name"], project["version"], tag, tag, "linux_x86_64.whl"]))
+"""
+
+def _pinned_toolchain(ctx):
+    toolchain = ctx.getenv("SORTILEGE_TOOLCHAIN") or fail("Run Bazel through tools/bazel.")
+    interpreter = ctx.getenv("SORTILEGE_PYTHON")
+    described = ctx.execute([
+        ctx.getenv("SORTILEGE_WHEEL_PYTHON", interpreter),
+        "-c",
+        _DESCRIBE,
+        ctx.read(Label("//:pyproject.toml")),
+    ])
+    if described.return_code != 0:
+        fail("The wheel needs Python 3.11 or later:\n" + described.stderr)
+    headers, wheel = described.stdout.splitlines()
+    if not ctx.path(headers + "/Python.h").exists:
+        fail("No Python.h in {}: install that Python's development headers.".format(headers))
+
+    ctx.symlink(headers, "python")
+    for library in ["dlpack", "pybind11"]:
+        ctx.symlink("{}/include/{}".format(toolchain, library), "include/" + library)
+    ctx.symlink(Label(":pinned.BUILD"), "BUILD")
+    ctx.file("defs.bzl", "INTERPRETER = %r\nWHEEL_NAME = %r\n" % (interpreter, wheel))
+
+pinned_toolchain = repository_rule(_pinned_toolchain, local = True)
