@@ -1,0 +1,26 @@
+load("@pybind11_bazel//:build_defs.bzl", "pybind_library")
+
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["module.cc"])
+
+pybind_library(
+    name = "tensor",
+    srcs = ["tensor.cc"],
+    hdrs = ["tensor.h"],
+    deps = [
+        "//cuda/common:dtype",
+        "@pinned//:dlpack",
+        "@rules_cuda//cuda:runtime",
+    ],
+)
+
+pybind_library(
+    name = "sampling",
+    srcs = ["sampling.cc"],
+    hdrs = ["sampling.h"],
+    deps = [
+        ":tensor",
+        "//cuda/sampling:sample",
+    ],
+)

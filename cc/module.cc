@@ -1,0 +1,11 @@
+// sortilege._kernels: every family's bindings in one extension.
+
+#include <cuda_runtime_api.h>
+#include <pybind11/pybind11.h>
+
+#include "cc/sampling.h"
+
+PYBIND11_MODULE(_kernels, module) {
+  module.attr("CUDA_VERSION") = CUDART_VERSION;
+  sortilege::BindSampling(module);
+}

@@ -1,0 +1,54 @@
+// PyTorch tensors, devices and streams, by way of DLPack's C exchange API. Nothing here links to
+// libtorch, so one build serves every PyTorch release that has that API.
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <dlpack/dlpack.h>
+#include <pybind11/pybind11.h>
+
+#include <cstdint>
+
+#include "cuda/common/dtype.h"
+
+namespace sortilege {
+
+// The Python front end checks arguments. This keeps a caller that goes around it from reaching
+// memory outside its tensors.
+void Require(bool condition, const char* expectation);
+
+// Raises RuntimeError.
+void ThrowIfFailed(cudaError_t error);
+
+// Borrows from a CUDA tensor, which has to outlive it.
+class TensorView {
+ public:
+  explicit TensorView(pybind11::handle tensor);
+
+  void* data() const { return static_cast<char*>(view_.data) + view_.byte_offset; }
+  int device() const { return view_.device.device_id; }
+  int rank() const { return view_.ndim; }
+  int64_t size(int axis) const { return view_.shape[axis]; }
+  int64_t stride(int axis) const { return view_.strides[axis]; }
+  Dtype dtype() const;
+
+ private:
+  DLTensor view_;
+};
+
+// Makes a device current while it lives.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device);
+  ~DeviceScope();
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+  // PyTorch's current stream on that device.
+  cudaStream_t stream() const;
+
+ private:
+  int device_;
+  int previous_;
+};
+
+}  // namespace sortilege

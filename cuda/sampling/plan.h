@@ -1,0 +1,12 @@
+// The sampler's launch shape. It steers speed only: every shape draws the same tokens.
+#pragma once
+
+namespace sortilege::sampling {
+
+// How many blocks share a row.
+int PlanClusterBlocks(int rows, int row_bytes, int multiprocessors);
+
+// How many rows the GPU works on at once.
+int ResidentRows(int cluster_blocks, int multiprocessors);
+
+}  // namespace sortilege::sampling

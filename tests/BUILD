@@ -1,0 +1,90 @@
+load("@rules_cc//cc:defs.bzl", "cc_test")
+load("@rules_python//python:defs.bzl", "py_binary", "py_library")
+load(":defs.bzl", "pytest_file")
+
+py_library(
+    name = "support",
+    srcs = [
+        "conftest.py",
+        "oracle.py",
+    ],
+    deps = [
+        "//py/sortilege",
+        "//tools/bench:rows",
+    ],
+)
+
+py_binary(
+    name = "make_gpt2_logits",
+    srcs = ["make_gpt2_logits.py"],
+)
+
+genrule(
+    name = "gpt2_logits",
+    outs = ["gpt2_logits.pt"],
+    cmd = "$(execpath :make_gpt2_logits) --output=$@",
+    # It downloads the model once, into Hugging Face's usual cache.
+    tags = [
+        "no-sandbox",
+        "requires-network",
+    ],
+    tools = [":make_gpt2_logits"],
+)
+
+pytest_file(name = "arguments_test")
+
+pytest_file(name = "compile_test")
+
+pytest_file(
+    name = "distribution_test",
+    data = [":gpt2_logits"],
+)
+
+pytest_file(
+    name = "docs_test",
+    data = ["//:manual"],
+)
+
+pytest_file(name = "invalid_rows_test")
+
+pytest_file(name = "layout_test")
+
+pytest_file(
+    name = "package_test",
+    data = [
+        "//:bundle",
+        "//:wheel",
+    ],
+    gpu = False,
+)
+
+pytest_file(
+    name = "portable_test",
+    gpu = False,
+)
+
+pytest_file(name = "randomness_test")
+
+pytest_file(
+    name = "sample_kernel_test",
+    cpu = False,
+)
+
+cc_test(
+    name = "sampling_plan_test",
+    size = "small",
+    srcs = ["sampling_plan_test.cc"],
+    linkstatic = True,
+    deps = [
+        "//cuda/sampling:plan",
+        "//cuda/select:shape",
+    ],
+)
+
+pytest_file(name = "streams_test")
+
+filegroup(
+    name = "bundle_files",
+    srcs = glob(["*.py"]) + [":gpt2_logits"],
+    visibility = ["//:__pkg__"],
+)

@@ -1,0 +1,19 @@
+"""The Python examples in the README and the manual run."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/sampling.md"])
+def test_examples_run(device, page):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert examples
+    scope = {}
+    for example in examples:
+        if device == "cuda" or "CUDAGraph" not in example:
+            exec(example.replace('"cuda"', repr(device)), scope)
+    assert (scope["tokens"] >= 0).all()

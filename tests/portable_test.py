@@ -1,0 +1,38 @@
+"""The parts of the portable path that a draw cannot show."""
+
+import pytest
+import torch
+
+from sortilege.portable import philox, sampling
+from tests import oracle
+
+# Known answers published with Random123: counter, key, result.
+PHILOX_ANSWERS = [
+    ([0] * 4, [0] * 2, [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]),
+    ([0xFFFFFFFF] * 4, [0xFFFFFFFF] * 2, [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]),
+    (
+        [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344],
+        [0xA4093822, 0x299F31D0],
+        [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
+    ),
+]
+
+
+@pytest.mark.parametrize(("counter", "key", "expected"), PHILOX_ANSWERS)
+def test_philox(counter, key, expected):
+    pairs = torch.tensor(key + counter, dtype=torch.uint32).view(torch.int64)
+    assert [int(word) for word in philox.philox(*pairs)] == expected
+    assert [int(word) for word in oracle.philox(key, counter)] == expected
+
+
+@pytest.mark.parametrize(("uniform", "token"), [(0.0, 2), (1 - 2.0**-53, 4)])
+def test_extreme_uniforms_never_draw_a_zero(uniform, token):
+    weights = torch.tensor([[0, 0, 0.3, 0, 1, 0, 0]], dtype=torch.float64)
+    assert sampling.invert_distribution(weights, weights.new_tensor([[uniform]]), 7) == token
+
+
+def test_a_long_tail_of_tiny_weights_has_its_share():
+    weights = torch.full((1, 2**22 + 1), 2.0**-33, dtype=torch.float64)
+    weights[0, 0] = 1
+    middle_of_tail = weights.new_tensor([[(1 + 2.0**-12 + 2.0**-34) / (1 + 2.0**-11)]])
+    assert sampling.invert_distribution(weights, middle_of_tail, 2**22 + 1) == 2**21 + 1

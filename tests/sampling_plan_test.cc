@@ -1,0 +1,56 @@
+// The sampler's launch plan, on whole and partial GPUs.
+
+#include <cstdio>
+#include <initializer_list>
+
+#include "cuda/sampling/plan.h"
+#include "cuda/select/shape.h"
+
+namespace {
+
+using namespace sortilege::select;
+using sortilege::sampling::PlanClusterBlocks;
+
+constexpr int kH100Multiprocessors = 132;
+int failures = 0;
+
+void Expect(bool holds, const char* claim, int rows, int row_bytes, int multiprocessors) {
+  if (holds) return;
+  ++failures;
+  std::printf("Not so for %d rows of %d bytes on %d multiprocessors: %s\n", rows, row_bytes,
+              multiprocessors, claim);
+}
+
+void CheckShape(int rows, int row_bytes, int multiprocessors) {
+  const auto expect = [&](bool holds, const char* claim) {
+    Expect(holds, claim, rows, row_bytes, multiprocessors);
+  };
+  const int blocks = PlanClusterBlocks(rows, row_bytes, multiprocessors);
+  expect(blocks >= kMinClusterBlocks && blocks <= kMaxClusterBlocks && (blocks & (blocks - 1)) == 0,
+         "a kernel exists for the cluster size");
+
+  const int step_bytes = blocks * kThreads * kVectorBytes;
+  expect(row_bytes <= kMaxRememberedSteps * step_bytes || blocks == kMaxClusterBlocks,
+         "the row is read only once, if any cluster can do that");
+  expect(row_bytes > step_bytes || blocks == kMinClusterBlocks, "a short row is not split further");
+  expect(PlanClusterBlocks(rows, row_bytes + 4096, multiprocessors) >= blocks,
+         "a longer row gets no fewer blocks");
+  expect(sortilege::sampling::ResidentRows(blocks, multiprocessors) >= 1,
+         "a block prefetches for a later row");
+}
+
+}  // namespace
+
+int main() {
+  for (const int multiprocessors : {16, 60, 78, 114, kH100Multiprocessors}) {
+    for (const int rows : {1, 2, 7, 8, 13, 33, 64, 67, 256, 100'000, (1 << 27) - 1}) {
+      for (int row_bytes = 2; row_bytes <= 4 << 24; row_bytes += row_bytes / 4 + 2) {
+        CheckShape(rows, row_bytes, multiprocessors);
+      }
+    }
+  }
+  constexpr int kRowBytes = 4 * 151'936;
+  Expect(PlanClusterBlocks(1, kRowBytes, kH100Multiprocessors) == kMaxClusterBlocks,
+         "a lone row gets the largest cluster", 1, kRowBytes, kH100Multiprocessors);
+  return failures == 0 ? 0 : 1;
+}

@@ -1,0 +1,167 @@
+"""Streams, threads, CUDA graphs and neighbouring kernels."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import sortilege as sl
+from tools.bench.rows import make_rows
+
+
+def steps(probs, count, seed=3):
+    return torch.stack(
+        [sl.sample_from_probs(probs, top_k=50, seed=seed, offset=step) for step in range(count)]
+    )
+
+
+def capture(function):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = function()
+    return graph, result
+
+
+def test_two_new_threads(device):
+    probs = make_rows("softmax", 4, 5000, device)
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda seed: steps(probs, 100, seed), [1, 2]))
+    assert torch.equal(torch.stack(results), torch.stack([steps(probs, 100, s) for s in [1, 2]]))
+
+
+@pytest.mark.gpu
+def test_two_streams():
+    inputs = [make_rows(pattern, 8, 151_936, "cuda") for pattern in ["softmax", "four_values"]]
+    expected = [steps(probs, 1000) for probs in inputs]
+    streams = [torch.cuda.Stream() for _ in inputs]
+    results = torch.empty(2, 1000, 8, dtype=torch.int64, device="cuda")
+    torch.cuda.synchronize()
+    for step in range(1000):
+        for probs, stream, result in zip(inputs, streams, results, strict=True):
+            with torch.cuda.stream(stream):
+                sl.sample_from_probs(probs, top_k=50, seed=3, offset=step, out=result[step])
+    torch.cuda.synchronize()
+    assert torch.equal(results, torch.stack(expected))
+
+
+@pytest.mark.gpu
+def test_a_slow_producer_on_a_side_stream():
+    probs = torch.zeros(4, 5000, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        probs[:, 77] = 1
+        assert sl.sample_from_probs(probs, top_k=5, seed=0, offset=0).tolist() == [77] * 4
+
+
+@pytest.mark.gpu
+def test_the_previous_kernel_writes_an_input():
+    sources = make_rows("softmax", 16, 151_936, "cuda").view(2, 8, -1)
+    probs = torch.empty_like(sources[0])
+
+    def run(after_kernel):
+        # Each step's seeds are the tokens of the step before.
+        tokens = [torch.arange(8, device="cuda")]
+        for step in range(1000):
+            if step % 2 == 0:
+                torch.mul(sources[step // 2 % 2], 2, out=probs)
+                after_kernel()
+            tokens.append(sl.sample_from_probs(probs, top_k=50, seed=tokens[-1], offset=tokens[0]))
+            after_kernel()
+        return torch.stack(tokens)
+
+    expected = run(torch.cuda.synchronize)
+    graph, tokens = capture(lambda: run(lambda: None))
+    graph.replay()
+    assert torch.equal(tokens, expected)
+
+
+@pytest.mark.gpu
+def test_the_previous_kernel_still_reads_our_output():
+    slow, quick = make_rows("all_equal", 64, 151_936, "cuda"), torch.ones(64, 1, device="cuda")
+    seeds = torch.arange(64, device="cuda")
+    expected = sl.sample_from_probs(slow, seed=seeds, offset=seeds)
+
+    def run():
+        results = []
+        for _ in range(1000):
+            reused = seeds.clone()
+            results.append(sl.sample_from_probs(slow, seed=reused, offset=seeds))
+            sl.sample_from_probs(quick, seed=seeds, offset=seeds, out=reused)
+        return torch.stack(results)
+
+    graph, results = capture(run)
+    graph.replay()
+    assert (results == expected).all()
+
+
+@pytest.mark.gpu
+def test_ten_thousand_calls_never_synchronise():
+    probs = make_rows("softmax", 2, 32_000, "cuda")
+    top_k = torch.tensor([1, 1], device="cuda")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        tokens = [sl.sample_from_probs(probs, top_k=top_k) for _ in range(10_000)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert (torch.stack(tokens) == probs.argmax(1)).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernel", "portable"])
+def test_replays_follow_the_data_and_the_offset(dtype):
+    probs = make_rows("softmax", 8, 50_000, "cuda").to(dtype)
+    offset = torch.zeros((), dtype=torch.int64, device="cuda")
+    graph, tokens = capture(lambda: sl.sample_from_probs(probs, top_k=50, seed=1, offset=offset))
+    for step, pattern in enumerate(["softmax", "all_equal", "one_lane"]):
+        probs.copy_(make_rows(pattern, 8, 50_000, "cuda"))
+        offset.fill_(step)
+        graph.replay()
+        assert torch.equal(tokens, sl.sample_from_probs(probs, top_k=50, seed=1, offset=step))
+
+
+@pytest.mark.gpu
+def test_replays_draw_afresh_after_another_graph_is_deleted():
+    probs = torch.ones(16, 1000, device="cuda")
+    other = capture(lambda: sl.sample_from_probs(probs))
+    graph, tokens = capture(lambda: sl.sample_from_probs(probs, top_k=500))
+    del other
+    torch.cuda.empty_cache()
+    draws = set()
+    for _ in range(5):
+        graph.replay()
+        assert ((tokens >= 0) & (tokens < 500)).all()
+        draws.add(tuple(tokens.tolist()))
+    assert len(draws) == 5
+
+
+@pytest.mark.gpu
+def test_capture_refuses_an_int_offset():
+    probs = torch.ones(2, 10, device="cuda")
+    with pytest.raises(ValueError, match="offset must be a tensor during CUDA graph capture"):
+        capture(lambda: sl.sample_from_probs(probs + 1, seed=1, offset=0))
+
+
+@pytest.mark.gpu
+def test_the_first_call_of_a_process_can_be_captured():
+    program = f"""
+import sys
+sys.path = {sys.path}
+import torch, sortilege as sl
+probs, graph = torch.eye(3, device="cuda"), torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    tokens = sl.sample_from_probs(probs, top_k=2)
+graph.replay()
+print(tokens.tolist())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[0, 1, 2]\n"
+
+
+@pytest.mark.gpu
+def test_running_out_of_memory_is_recoverable():
+    # Columns with a stride of 0 have to be copied, which takes 4 TB.
+    with pytest.raises(torch.OutOfMemoryError):
+        sl.sample_from_probs(torch.ones(1, device="cuda").expand(2**16, 2**24))
+    assert sl.sample_from_probs(torch.eye(2, device="cuda")).tolist() == [0, 1]

@@ -1,0 +1,53 @@
+load("@pybind11_bazel//:build_defs.bzl", "pybind_extension")
+load("@rules_cuda//cuda:defs.bzl", "cuda_library")
+load("@rules_python//python:defs.bzl", "py_binary", "py_library")
+
+package(default_visibility = ["//visibility:public"])
+
+cuda_library(
+    name = "read",
+    srcs = ["read.cu"],
+    hdrs = ["read.h"],
+)
+
+pybind_extension(
+    name = "_baselines",
+    srcs = ["baselines.cc"],
+    linkopts = ["-Wl,--exclude-libs,ALL"],
+    deps = [
+        ":read",
+        "//cc:tensor",
+    ],
+)
+
+py_library(
+    name = "harness",
+    srcs = [
+        "report.py",
+        "timing.py",
+    ],
+    data = [":_baselines.so"],
+)
+
+py_library(
+    name = "rows",
+    srcs = ["rows.py"],
+)
+
+py_binary(
+    name = "sampling",
+    srcs = [
+        "sampling.py",
+        "sampling_contenders.py",
+    ],
+    deps = [
+        ":harness",
+        ":rows",
+        "//py/sortilege",
+    ],
+)
+
+filegroup(
+    name = "bundle_files",
+    srcs = glob(["*.py"]) + [":_baselines.so"],
+)

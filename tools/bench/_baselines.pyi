@@ -1,0 +1,3 @@
+from torch import Tensor
+
+def read(tensor: Tensor, nbytes: int, sink: Tensor, /) -> None: ...

@@ -1,0 +1,55 @@
+"""What every benchmark does around its measurements: progress, peers, a table and JSON."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+import torch
+from absl import flags, logging
+from tabulate import tabulate
+from tqdm import tqdm
+
+_JSON = flags.DEFINE_string("json", None, "Also write the results to this file.")
+
+Case = TypeVar("Case")
+Record = dict[str, Any]
+
+
+def require_gpu() -> None:
+    if not torch.cuda.is_available():
+        sys.exit("The benchmarks need a CUDA GPU, and PyTorch sees none.")
+
+
+def import_peer(name: str) -> ModuleType | None:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        logging.warning("Timing without %s, which is absent: %s", name, error)
+        return None
+
+
+def run(cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> None:
+    """Prints a table for each timing method. A record is a line, and names its "method"."""
+    torch.manual_seed(0)
+    records = [
+        record for case in tqdm(cases, unit="case", disable=None) for record in measure(case)
+    ]
+    device = torch.cuda.get_device_name()
+    print(f"{device}, PyTorch {torch.__version__}. Times are in microseconds.")
+    for method in dict.fromkeys(record["method"] for record in records):
+        lines = [
+            {column: value for column, value in record.items() if column != "method"}
+            for record in records
+            if record["method"] == method
+        ]
+        print(f"\n{method}\n\n{tabulate(lines, 'keys', 'github', floatfmt='.2f')}")
+    if _JSON.value:
+        # Under `bazel run`, a relative path means the folder that the user ran it from.
+        path = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), _JSON.value)
+        results = {"device": device, "torch": torch.__version__, "records": records}
+        path.write_text(json.dumps(results, indent=1), encoding="utf-8")
