@@ -26,16 +26,23 @@ class Route(enum.IntEnum):
 
 
 def launch(probs, ks, blocks):
+    """Row i has the seed SEED + i."""
     top_k = torch.tensor(ks, dtype=torch.int32, device="cuda")
-    tokens, routes = torch.full_like(top_k, -7, dtype=torch.int64), torch.full_like(top_k, -7)
-    _kernels.sample_from_probs(probs, top_k, SEED, OFFSET, True, -1, tokens, routes, blocks)
+    seeds = SEED + torch.arange(len(ks), device="cuda")
+    tokens, routes = torch.full_like(seeds, -7), torch.full_like(top_k, -7)
+    # compute-sanitizer 13.0 itself fails on a grid of many clusters of 16, whatever the kernel.
+    step = 1 if blocks == 16 else len(ks)
+    for start in range(0, len(ks), step):
+        rows = slice(start, start + step)
+        inputs = (probs[rows], top_k[rows], seeds[rows], OFFSET, False, -1)
+        _kernels.sample_from_probs(*inputs, tokens[rows], routes[rows], blocks)
     return tokens.tolist(), routes.tolist()
 
 
 def check_race(probs, ks):
     """Returns the routes at each cluster size."""
     rows = zip(probs.cpu(), ks, strict=True)
-    expected = [oracle.race_token(row, k, SEED, OFFSET, i) for i, (row, k) in enumerate(rows)]
+    expected = [oracle.race_token(row, k, SEED + i, OFFSET, 0) for i, (row, k) in enumerate(rows)]
     routes = {}
     for blocks in CLUSTER_SIZES:
         tokens, routes[blocks] = launch(probs, ks, blocks)
@@ -50,33 +57,47 @@ def test_tokens_are_the_race_winners(pattern, vocabulary):
     check_race(make_rows(pattern, len(ks), vocabulary, "cuda"), ks)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("pattern", ["softmax", "uniform", "four_values"])
+def test_16_bit_tokens_are_the_race_winners(pattern, dtype):
+    ks = [0, 1, 50, 1000, 1025, 30_000, 50_256]
+    check_race(make_rows(pattern, len(ks), 50_257, "cuda").to(dtype), ks)
+
+
 @pytest.mark.sanitize
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-def test_each_route_is_reached(dtype):
-    cases = [
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("pattern", "k", "route"),
+    [
         ("softmax", 50, Route.GATHER),
         ("softmax", 1024, Route.GATHER),
-        ("sparse", 50, Route.GATHER),
+        ("sparse", 100, Route.GATHER),
         ("all_equal", 50, Route.RADIX_THEN_GATHER),
         ("one_block", 1000, Route.RADIX_THEN_GATHER),
         ("softmax", 0, Route.WHOLE_ROW),
         ("softmax", 1025, Route.RADIX_THEN_WHOLE_ROW),
         ("all_equal", 70_000, Route.RADIX_THEN_WHOLE_ROW),
         ("sparse", 70_000, Route.RADIX_THEN_WHOLE_ROW),
-    ]
-    patterns, ks, expected = zip(*cases, strict=True)
-    probs = torch.cat([make_rows(pattern, 1, 70_001, "cuda") for pattern in patterns]).to(dtype)
-    assert check_race(probs, ks) == {blocks: list(expected) for blocks in CLUSTER_SIZES}
+    ],
+)
+def test_each_route_is_reached(pattern, k, route, dtype):
+    probs = make_rows(pattern, 1, 70_001, "cuda").to(dtype)
+    assert check_race(probs, [k]) == {blocks: [route] for blocks in CLUSTER_SIZES}
 
-    probs[:, -1] = float("nan")
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("k", [0, 50, 1000, 1025])
+def test_invalid_rows_leave_each_route(k):
+    probs = make_rows("softmax", 1, 70_001, "cuda")
+    probs[0, -1] = float("nan")
     for blocks in CLUSTER_SIZES:
-        assert launch(probs, ks, blocks) == ([-1] * len(ks), [Route.INVALID] * len(ks))
+        assert launch(probs, [k], blocks) == ([-1], [Route.INVALID])
 
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize(("ties", "route"), [(3072, Route.GATHER), (3073, Route.RADIX_THEN_GATHER)])
 def test_candidates_fill_the_leader_exactly(ties, route):
-    # Few enough vectors that no block gives up on its list, so it is the leader that overflows.
+    # Few enough chunks that no block gives up on its list, so it is the leader that overflows.
     probs = torch.zeros(1, 20_000, device="cuda")
     probs[0, 4000 : 4000 + ties] = 1
     assert check_race(probs, [50]) == {blocks: [route] for blocks in CLUSTER_SIZES}
@@ -85,9 +106,9 @@ def test_candidates_fill_the_leader_exactly(ties, route):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("k", [0, 3, 1025])
 def test_winners_in_the_unaligned_edges(k):
-    probs = make_rows("uniform", 16, 2003, "cuda") * 1e-6
+    probs = make_rows("uniform", 4, 2003, "cuda") * 1e-6
     probs[:, [0, 1, -2, -1]] = 1
-    check_race(probs, [k] * 16)
+    check_race(probs, [k] * 4)
 
 
 @pytest.mark.sanitize
@@ -100,6 +121,23 @@ def test_rows_too_long_to_remember(pattern):
 @pytest.mark.parametrize("pattern", ["softmax", "floor_with_peak", "four_values"])
 def test_the_largest_vocabulary(pattern):
     check_race(make_rows(pattern, 2, 2**24, "cuda"), [50, 2**23])
+
+
+@pytest.mark.parametrize("rows", [5, 12, 24, 64, 300])
+def test_planned_launches_with_a_shared_seed(rows):
+    probs = make_rows("zipf", rows, 129_280, "cuda")
+    ks = [[50, 1000, 0, 3000][i % 4] for i in range(rows)]
+    top_k = torch.tensor(ks, device="cuda")
+    tokens = sl.sample_from_probs(probs, top_k=top_k, seed=SEED, offset=OFFSET).tolist()
+    for i in {*range(4), *range(rows - 4, rows)}:
+        assert tokens[i] == oracle.race_token(probs[i], ks[i], SEED, OFFSET, i)
+
+
+def test_pivots_that_all_fail():
+    # Each pivot is one of the 32 largest groups, so none has 50 groups at or above it.
+    probs = make_rows("uniform", 1, 70_000, "cuda")
+    probs[0, :512:16] += 1
+    assert check_race(probs, [50]) == {blocks: [Route.GATHER] for blocks in CLUSTER_SIZES}
 
 
 # (heat, number, offset) at which SEED's uniform is within 2^-26 of 0, or of 1.

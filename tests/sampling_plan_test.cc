@@ -35,8 +35,10 @@ void CheckShape(int rows, int row_bytes, int multiprocessors) {
   expect(row_bytes > step_bytes || blocks == kMinClusterBlocks, "a short row is not split further");
   expect(PlanClusterBlocks(rows, row_bytes + 4096, multiprocessors) >= blocks,
          "a longer row gets no fewer blocks");
-  expect(sortilege::sampling::ResidentRows(blocks, multiprocessors) >= 1,
-         "a block prefetches for a later row");
+  const int sharing =
+      sortilege::sampling::PlanBlocksPerMultiprocessor(rows, blocks, multiprocessors);
+  expect(sharing == kBlocksPerMultiprocessor || (sharing == 1 && rows <= multiprocessors / blocks),
+         "blocks are kept apart only if they then all run at once");
 }
 
 }  // namespace

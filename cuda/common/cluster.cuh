@@ -47,8 +47,9 @@ __device__ inline void JoinCluster() {
   ptx::barrier_cluster_wait();
 }
 
-// Rounds of messages. In each, a block Sends what it likes, Declares how much that is, and all its
-// threads Wait. Between a Wait and the next Declare, there has to be a __syncthreads.
+// Rounds of messages. In each, every block Sends a receiver what it likes and Declares how much
+// that is, and all the receiver's threads Wait. A block that goes on to receive again needs a
+// __syncthreads before it next declares, so that none of its threads falls two rounds behind.
 template <int kBlocks>
 class Exchange {
  public:

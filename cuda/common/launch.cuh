@@ -6,6 +6,7 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -43,8 +44,6 @@ class ClusterKernel {
         threads_(threads),
         shared_bytes_(shared_bytes) {}
 
-  int cluster_blocks() const { return cluster_blocks_; }
-
   // Readies the kernel on the current device, and tells whether a cluster fits there.
   cudaError_t Prepare(bool* fits) {
     int device;
@@ -52,10 +51,10 @@ class ClusterKernel {
     const std::lock_guard lock(mutex_);
     if (fits_.count(device) == 0) {
       SORTILEGE_RETURN_IF_ERROR(cudaFuncSetAttribute(
-          kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_));
+          kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, SharedBytes(true)));
       SORTILEGE_RETURN_IF_ERROR(
           cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
-      const cudaLaunchConfig_t config = Configuration(1);
+      const cudaLaunchConfig_t config = Configuration(1, false);
       int largest;
       SORTILEGE_RETURN_IF_ERROR(cudaOccupancyMaxPotentialClusterSize(&largest, kernel_, &config));
       fits_[device] = largest >= cluster_blocks_;
@@ -64,10 +63,12 @@ class ClusterKernel {
     return cudaSuccess;
   }
 
-  cudaError_t Launch(const Arguments& arguments, int clusters, cudaStream_t stream) const {
+  // With `alone`, no two blocks share a multiprocessor.
+  cudaError_t Launch(const Arguments& arguments, int clusters, bool alone,
+                     cudaStream_t stream) const {
     cudaLaunchAttribute dependent = {cudaLaunchAttributeProgrammaticStreamSerialization};
     dependent.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = Configuration(clusters);
+    cudaLaunchConfig_t config = Configuration(clusters, alone);
     config.stream = stream;
     config.attrs = &dependent;
     config.numAttrs = 1;
@@ -75,8 +76,13 @@ class ClusterKernel {
   }
 
  private:
-  cudaLaunchConfig_t Configuration(int clusters) const {
-    return {dim3(clusters * cluster_blocks_), dim3(threads_), size_t(shared_bytes_)};
+  int SharedBytes(bool alone) const {
+    constexpr int kOverHalfOfHopper = 115 * 1024;
+    return alone ? std::max(shared_bytes_, kOverHalfOfHopper) : shared_bytes_;
+  }
+
+  cudaLaunchConfig_t Configuration(int clusters, bool alone) const {
+    return {dim3(clusters * cluster_blocks_), dim3(threads_), size_t(SharedBytes(alone))};
   }
 
   void (*const kernel_)(Arguments);

@@ -34,10 +34,9 @@ __device__ select::Key RaceUntilKept(const select::Candidates& candidates, uint3
     uint32_t ahead = 0;
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
-      if (own[i].key > winner)
-        ++ahead;
-      else
-        own[i].score = 0;
+      const bool is_ahead = own[i].key > winner;
+      ahead += is_ahead;
+      own[i].score = is_ahead ? own[i].score : 0;
     }
     if ((kIsWarp ? WarpSum(ahead) : BlockSum(ahead, storage.counts)) < k) return winner;
   }

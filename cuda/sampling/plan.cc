@@ -8,17 +8,15 @@ namespace sortilege::sampling {
 namespace {
 
 // A block with fewer steps than this is mostly overhead.
-constexpr int kFewSteps = 2;
+constexpr int kFewSteps = 4;
 
-// Larger clusters than this are hard to place, and crowd some multiprocessors unless others are
-// left over.
-constexpr int kEasyClusterBlocks = 4;
+// Blocks that start under the previous kernel take the first free places, so some multiprocessors
+// get two while others get none. A grid up to this size has room to spare for that.
+int RoomyGrid(int multiprocessors) { return multiprocessors * 3 / 4; }
 
 // The most steps that a block should take before its row is split further.
 int StepLimit(int64_t rows, int blocks, int multiprocessors) {
-  const int larger = 2 * blocks;
-  const int room = larger <= kEasyClusterBlocks ? multiprocessors : multiprocessors * 3 / 4;
-  if (rows * larger <= room) return kFewSteps;
+  if (rows * 2 * blocks <= RoomyGrid(multiprocessors)) return kFewSteps;
   // With a multiprocessor to each block, long slices pay for the selection only once.
   if (rows * blocks <= multiprocessors) return select::kMaxRememberedSteps;
   // In several waves, shorter ones are still in L2 when their winners are read again.
@@ -36,8 +34,12 @@ int PlanClusterBlocks(int rows, int row_bytes, int multiprocessors) {
   return blocks;
 }
 
-int ResidentRows(int cluster_blocks, int multiprocessors) {
-  return multiprocessors * select::kBlocksPerMultiprocessor / cluster_blocks;
+int PlanBlocksPerMultiprocessor(int rows, int cluster_blocks, int multiprocessors) {
+  // Larger clusters cannot reach every multiprocessor, so their last blocks would have to wait.
+  const int64_t grid = int64_t{rows} * cluster_blocks;
+  const bool one_each = cluster_blocks == select::kMinClusterBlocks &&
+                        grid > RoomyGrid(multiprocessors) && grid <= multiprocessors;
+  return one_each ? 1 : select::kBlocksPerMultiprocessor;
 }
 
 }  // namespace sortilege::sampling

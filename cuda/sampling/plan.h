@@ -6,7 +6,7 @@ namespace sortilege::sampling {
 // How many blocks share a row.
 int PlanClusterBlocks(int rows, int row_bytes, int multiprocessors);
 
-// How many rows the GPU works on at once.
-int ResidentRows(int cluster_blocks, int multiprocessors);
+// How many blocks may share a multiprocessor.
+int PlanBlocksPerMultiprocessor(int rows, int cluster_blocks, int multiprocessors);
 
 }  // namespace sortilege::sampling

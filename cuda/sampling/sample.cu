@@ -28,11 +28,11 @@ namespace {
 
 // Prefetches keep memory busy while blocks set up, and while they select. Longer ones hold up the
 // selecting blocks' own loads.
-constexpr int kOwnPrefetchSteps = 4;
+constexpr int kOwnPrefetchSteps = 6;
 constexpr int kNextRowPrefetchSteps = 2;
 
 struct KernelArguments : SampleArguments {
-  int resident_rows;
+  int resident_rows;  // How many the GPU works on at once.
 };
 
 template <int kBlocks>
@@ -177,7 +177,9 @@ cudaError_t Launch(const SampleArguments& arguments, int blocks, int multiproces
   if constexpr (kBlocks > select::kMinClusterBlocks) {
     if (!fits) return Launch<Format, kBlocks / 2>(arguments, blocks, multiprocessors, stream);
   }
-  return kernel.Launch({arguments, ResidentRows(kBlocks, multiprocessors)}, arguments.rows, stream);
+  const int sharing = PlanBlocksPerMultiprocessor(arguments.rows, kBlocks, multiprocessors);
+  const int resident_rows = multiprocessors * sharing / kBlocks;
+  return kernel.Launch({arguments, resident_rows}, arguments.rows, sharing == 1, stream);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ struct Candidates {
 struct GatherStorage {
   union {
     Candidates candidates;
-    Histogram histogram;
+    Histogram::Storage histogram;
   };
   uint32_t listed;  // Chunks with a key that reaches.
   uint32_t collected;
@@ -126,12 +126,14 @@ class Gather {
     const uint32_t listed = storage_.listed;
     if (listed > max_chunks) return kTooMany;
 
+    bool full = false;
     const auto collect = [&](uint32_t level, int index) {
       const uint32_t slot = TakeNumber(storage_.collected);
-      if (slot < kMaxCandidates) storage_.candidates.keys[slot] = row_.KeyOf(level, index);
+      full = slot >= kMaxCandidates;
+      if (!full) storage_.candidates.keys[slot] = row_.KeyOf(level, index);
     };
 #pragma unroll 1
-    for (uint32_t i = threadIdx.x; i < listed * kChunkSteps; i += kThreads) {
+    for (uint32_t i = threadIdx.x; i < listed * kChunkSteps && !full; i += kThreads) {
       const int first_index = list()[i / kChunkSteps] + i % kChunkSteps * Row::kStepElements;
       if (!row_.IsInBody(first_index)) continue;
       const typename Row::Vector vector = row_.BodyVectorAt(first_index);

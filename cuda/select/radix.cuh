@@ -17,6 +17,8 @@ namespace sortilege::select {
 class Histogram {
  public:
   static constexpr int kBinBits = 13;
+  static constexpr int kBins = 1 << kBinBits;
+  static constexpr int kIgnoredBin = kBins;  // Counting into it is cheaper than a branch.
 
   // The bin that holds the k-th largest key of the cluster.
   struct Found {
@@ -25,13 +27,25 @@ class Histogram {
     uint32_t count;  // Keys in the bin.
   };
 
+  struct Storage {
+    alignas(16) uint32_t bins[kBins + kWarpLanes];
+    uint32_t thread_sums[kThreads];
+    uint32_t warp_sums[kWarps];
+    Found found;
+    cub::WarpScan<uint32_t>::TempStorage scan;
+  };
+
+  // `salt` is the same throughout the cluster, and has nothing to do with the keys.
+  __device__ Histogram(Storage& storage, uint32_t salt)
+      : storage_(storage), multiplier_(salt * kGoldenRatio | 1) {}
+
   __device__ void Clear() {
 #pragma unroll
-    for (int i = 0; i < kThreadBins; ++i) OwnBins()[i] = 0;
+    for (int i = 0; i < kThreadBins; ++i) storage_.bins[i * kThreads + threadIdx.x] = 0;
     __syncthreads();
   }
 
-  __device__ void Add(uint32_t bin) { atomicAdd(&bins_[Padded(bin)], 1); }
+  __device__ void Add(uint32_t bin) { atomicAdd(Counter(bin), 1); }
 
   // For all threads of the cluster. No peer reads this block's memory after it returns.
   template <int kBlocks>
@@ -41,69 +55,73 @@ class Histogram {
     SyncCluster();
     if (Warp() == 0) {
       Found found = {0, k, 0};
-      Descend<kBlocks>(found, kWarps, [&](int warp) { return &warp_sums_[warp]; });
-      Descend<kBlocks>(found, kWarpLanes, [&](int thread) { return &thread_sums_[thread]; });
-      Descend<kBlocks>(found, kThreadBins, [&](int bin) { return &bins_[Padded(bin)]; });
-      if (Lane() == 0) found_ = found;
+      Descend<kBlocks>(found, kWarps, [&](int warp) { return &storage_.warp_sums[warp]; });
+      Descend<kBlocks>(found, kWarpLanes,
+                       [&](int thread) { return &storage_.thread_sums[thread]; });
+      Descend<kBlocks>(found, kThreadBins, [&](int bin) { return Counter(bin); });
+      if (Lane() == 0) storage_.found = found;
     }
     SyncCluster();
-    return found_;
+    return storage_.found;
   }
 
  private:
-  using Scan = cub::WarpScan<uint32_t>;
-  static constexpr int kBins = 1 << kBinBits;
   static constexpr int kThreadBins = kBins / kThreads;
-  static constexpr int kPaddedBins = kBins + kBins / kWarpLanes;
+  static constexpr uint32_t kGoldenRatio = 0x9e3779b9;
 
-  // Spreads bins that are a power of two apart over the banks of shared memory.
-  __device__ static uint32_t Padded(uint32_t bin) { return bin + bin / kWarpLanes; }
-
-  __device__ uint32_t* OwnBins() { return &bins_[Padded(threadIdx.x * kThreadBins)]; }
+  // Each 32 bins are shuffled over the banks of shared memory by a salted hash. With any fixed
+  // layout, some data would send a whole warp to one bank.
+  __device__ uint32_t Place(uint32_t bin) const {
+    constexpr int kBankBits = 5;
+    const uint32_t scattered = (bin >> kBankBits) * multiplier_;
+    return bin ^ (scattered * scattered >> (32 - kBankBits));
+  }
+  __device__ uint32_t* Counter(uint32_t bin) { return &storage_.bins[Place(bin)]; }
 
   __device__ void Summarise() {
+    // The shuffle keeps a thread's bins together, and their order does not matter to a sum.
+    const uint32_t first = Place(threadIdx.x * kThreadBins) / kThreadBins * kThreadBins;
     uint32_t sum = 0;
 #pragma unroll
-    for (int i = 0; i < kThreadBins; ++i) sum += OwnBins()[i];
-    thread_sums_[threadIdx.x] = sum;
+    for (int i = 0; i < kThreadBins; ++i) sum += storage_.bins[first + i];
+    storage_.thread_sums[threadIdx.x] = sum;
     sum = WarpSum(sum);
-    if (Lane() == 0) warp_sums_[Warp()] = sum;
+    if (Lane() == 0) storage_.warp_sums[Warp()] = sum;
   }
 
   // Moves `found` to the one of its children that holds the key, or else to the lowest.
-  template <int kBlocks, typename Counter>
-  __device__ void Descend(Found& found, int children, Counter counter) {
+  template <int kBlocks, typename CounterOf>
+  __device__ void Descend(Found& found, int children, CounterOf counter_of) {
     const int highest = found.bin * children + children - 1;
     uint32_t count = 0;
     if (Lane() < children) {
+      uint32_t* counter = counter_of(highest - Lane());
 #pragma unroll 8
-      for (int rank = 0; rank < kBlocks; ++rank) count += *InPeer(counter(highest - Lane()), rank);
+      for (int rank = 0; rank < kBlocks; ++rank) count += *InPeer(counter, rank);
     }
     uint32_t above;
-    Scan(scan_).ExclusiveSum(count, above);
+    cub::WarpScan<uint32_t>(storage_.scan).ExclusiveSum(count, above);
     const int lane = min(__popc(LanesWhere(above + count < found.rank)), children - 1);
     found = {uint32_t(highest - lane), found.rank - FromLane(above, lane), FromLane(count, lane)};
   }
 
-  uint32_t bins_[kPaddedBins];
-  uint32_t thread_sums_[kThreads];
-  uint32_t warp_sums_[kWarps];
-  Found found_;
-  Scan::TempStorage scan_;
+  Storage& storage_;
+  const uint32_t multiplier_;
 };
 
 // A key that between k and k + surplus of the row's keys reach, among those with levels in
 // `range`. If there are fewer than k of those, they all reach it.
 template <typename Row>
 __device__ Key SelectByRadix(const Row& row, uint32_t k, uint32_t surplus, LevelRange range,
-                             Histogram& histogram) {
+                             Histogram::Storage& storage) {
+  Histogram histogram(storage, row.address() / kVectorBytes);
   Key low = row.LeastKeyAt(range.bound);
   Key span = row.KeyOf(range.top, 0) - low;
   while (true) {
     const int shift = max(0, 64 - __clzll(span) - Histogram::kBinBits);
     const auto count = [&](uint32_t level, int index) {
       const Key offset = row.KeyOf(level, index) - low;
-      if (offset <= span) histogram.Add(offset >> shift);
+      histogram.Add(offset <= span ? offset >> shift : Histogram::kIgnoredBin);
     };
 
     histogram.Clear();

@@ -9,6 +9,8 @@
 //     static uint32_t Levels(uint32_t elements);   // Converts each element of a word in place.
 //   };
 //
+// The row's whole, aligned 16-byte vectors are its *body*, which the threads read step by step.
+//
 // A *key* is a level followed by the inverted index. Keys are distinct, and of two equal elements
 // the earlier has the larger key, so "the k largest keys" settles every tie.
 #pragma once
@@ -33,8 +35,9 @@ struct LevelRange {
   uint32_t top;    // The largest.
 };
 
-// The vectors in which each block of a cluster has one run; see Row::kRun.
-constexpr int kTurnVectors = kMaxClusterBlocks * 128 / kVectorBytes;
+// A turn is one run of vectors for each block of the cluster; see Row::kRun.
+constexpr int kCacheLineBytes = 128;
+constexpr int kTurnVectors = kMaxClusterBlocks * kCacheLineBytes / kVectorBytes;
 
 template <int kCount>
 __device__ uint32_t MaxOf(const uint32_t (&levels)[kCount]) {
@@ -90,6 +93,7 @@ class Row {
   }
 
   __device__ static int Rank() { return ClusterRank<kBlocks>(); }
+  __device__ uintptr_t address() const { return reinterpret_cast<uintptr_t>(elements_); }
   __device__ int length() const { return length_; }
   __device__ int steps() const { return steps_; }
 
@@ -111,7 +115,7 @@ class Row {
     if (threadIdx.x == 0 && count > 0) PrefetchIntoL2(Body() + first, count * kVectorBytes);
   }
 
-  // The body of the row is its whole, aligned vectors. This is where this thread's vector starts.
+  // Where this thread's vector starts.
   __device__ int IndexAtStep(int step) const {
     return head_ + (first_vector_ + step * kStepVectors) * kWidth;
   }
@@ -120,12 +124,19 @@ class Row {
   __device__ Batch<kSteps> LoadBatch(int first_step) const {
     Batch<kSteps> batch;
     const int first = first_vector_ + first_step * kStepVectors;
-    const uint4* address = Body() + first;
+    const auto load = [address = Body() + first](int i) {
+      return cuda::ptx::ld(cuda::ptx::space_global, address + i * kStepVectors);
+    };
+    // Besides saving work, this branch keeps ptxas from waiting for some of the loads before it
+    // has issued the others.
+    if ((first_step + kSteps) * kStepVectors <= vectors_) {
 #pragma unroll
-    for (int i = 0; i < kSteps; ++i) {
-      batch.words[i] = {Format::kAbsent, Format::kAbsent, Format::kAbsent, Format::kAbsent};
-      if (i * kStepVectors < vectors_ - first) {
-        batch.words[i] = cuda::ptx::ld(cuda::ptx::space_global, address + i * kStepVectors);
+      for (int i = 0; i < kSteps; ++i) batch.words[i] = load(i);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kSteps; ++i) {
+        batch.words[i] = {Format::kAbsent, Format::kAbsent, Format::kAbsent, Format::kAbsent};
+        if (i * kStepVectors < vectors_ - first) batch.words[i] = load(i);
       }
     }
     return batch;
@@ -134,10 +145,13 @@ class Row {
   // Calls visit(step, vector) for this thread's vectors of the body, and for a few past its end.
   template <typename Visit>
   __device__ void ForEachVector(Visit visit) const {
-    constexpr int kSteps = 4;  // Leaves registers for the visitor.
+    // One batch arrives while the other is visited. They are as long as the registers allow.
+    constexpr int kSteps = kPerWord == 1 ? 3 : 2;
+    Batch<kSteps> next = LoadBatch<kSteps>(0);
 #pragma unroll 1
     for (int first_step = 0; first_step < steps_; first_step += kSteps) {
-      const Batch<kSteps> batch = LoadBatch<kSteps>(first_step);
+      const Batch<kSteps> batch = next;
+      next = LoadBatch<kSteps>(first_step + kSteps);
 #pragma unroll
       for (int i = 0; i < kSteps; ++i) visit(first_step + i, batch[i]);
     }

@@ -11,27 +11,26 @@ from sortilege import _checks
 
 RowParameter = tuple[Tensor | None, int]
 
-_READ_DIRECTLY = (torch.float32, torch.int32, torch.int64)
 _INT_OR_TENSOR = "an int or a tensor"
 
 
 def _per_row(name: str, value: Tensor, rows: Tensor, *, allow_floats: bool) -> Tensor:
     _checks.check_tensor(name, value, rows.device)
+    if not (value.dim() == 1 and rows.dim() == 2 and value.shape[0] == rows.shape[0]):
+        value = _flatten(name, value, rows.shape[:-1])
     dtype = value.dtype
-    if dtype == torch.bool or dtype.is_complex or (dtype.is_floating_point and not allow_floats):
+    if dtype is torch.int64 or dtype is torch.int32:
+        return value
+    if dtype is torch.bool or dtype.is_complex or (dtype.is_floating_point and not allow_floats):
         expected = "real numbers" if allow_floats else "integers"
         raise TypeError(f"{name} must hold {expected}, got {dtype}")
-
-    batch = rows.shape[:-1]
-    if value.dim() > 0 and (value.dim() > 1 or value.shape != batch):
-        value = _broadcast(name, value, batch).reshape(-1)
-    if dtype in _READ_DIRECTLY:
-        return value
     return value.to(torch.float32 if dtype.is_floating_point else torch.int64)
 
 
-def _broadcast(name: str, value: Tensor, batch: torch.Size) -> Tensor:
+def _flatten(name: str, value: Tensor, batch: torch.Size) -> Tensor:
     shape = value.shape
+    if not shape:
+        return value
     if len(shape) == len(batch) + 1 and shape[-1] == 1:
         value = value.squeeze(-1)
     # Lower ranks are refused: a [B] parameter would line up with the S axis of [B, S, V].
@@ -42,7 +41,7 @@ def _broadcast(name: str, value: Tensor, batch: torch.Size) -> Tensor:
             f"{name} must be 0-d or have shape {list(batch)} or {[*batch, 1]}, where an axis may "
             f"be 1, got {list(shape)}"
         )
-    return value.expand(batch)
+    return value.expand(batch).reshape(-1)
 
 
 def top_k(value: Tensor | int | None, rows: Tensor) -> RowParameter:

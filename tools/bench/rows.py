@@ -42,6 +42,18 @@ def _one_block(noise: Tensor, index: Tensor) -> Tensor:
     return noise + (index % 512 < 32)
 
 
+def _ties_with_peak(noise: Tensor, index: Tensor) -> Tensor:
+    """Like the floor with a peak, but with few enough ties that they are gathered in vain first."""
+    floor = _floor_with_peak(noise, index)
+    return floor * ((index % 16384 < 2048) | (floor > 1))
+
+
+def _one_bank(noise: Tensor, index: Tensor) -> Tensor:
+    """Unless radix bins are shuffled, a warp's first counts all go to one shared-memory bank."""
+    bins = 32 * (90 + index // 4 % 32)
+    return (bins << 18 | 1).int().view(torch.float32).expand_as(noise)
+
+
 # Each takes uniform noise and the column indices.
 PATTERNS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "softmax": _softmax,
@@ -54,6 +66,8 @@ PATTERNS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "four_values": lambda noise, _: (4 * noise).floor() + 1,
     "shared_top_bits": _shared_top_bits,
     "floor_with_peak": _floor_with_peak,
+    "ties_with_peak": _ties_with_peak,
+    "one_bank": _one_bank,
     "one_lane": _one_lane,
     "one_block": _one_block,
 }

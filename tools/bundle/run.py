@@ -1,7 +1,7 @@
 """Runs the bundle on a GPU machine that has no Bazel and no network.
 
 python bundle.pyz test [pytest arguments]     the GPU tests; without a Hopper GPU they fail
-python bundle.pyz sanitize                    memcheck, racecheck and synccheck
+python bundle.pyz sanitize [TOOL...]          memcheck, racecheck and synccheck
 python bundle.pyz bench NAME [flags]          a benchmark, such as `sampling`
 python bundle.pyz quickstart [flags]
 """
@@ -23,11 +23,11 @@ def _commands(root: Path, words: list[str]) -> list[list[str]]:
     match words:
         case ["test", *arguments]:
             return [[*pytest, "-m", "gpu", *arguments]]
-        case ["sanitize"]:
+        case ["sanitize", *tools] if set(tools) <= set(_SANITIZERS):
             options = ["--error-exitcode=1", "--kernel-name=kns=sortilege"]
             return [
                 ["compute-sanitizer", f"--tool={tool}", *options, *pytest, "-m", "sanitize"]
-                for tool in _SANITIZERS
+                for tool in tools or _SANITIZERS
             ]
         case ["bench", name, *arguments]:
             return [[sys.executable, "-m", f"tools.bench.{name}", *arguments]]
