@@ -65,7 +65,6 @@ def test_16_bit_tokens_are_the_race_winners(pattern, dtype):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize(
     ("pattern", "k", "route"),
     [
@@ -80,8 +79,8 @@ def test_16_bit_tokens_are_the_race_winners(pattern, dtype):
         ("sparse", 70_000, Route.RADIX_THEN_WHOLE_ROW),
     ],
 )
-def test_each_route_is_reached(pattern, k, route, dtype):
-    probs = make_rows(pattern, 1, 70_001, "cuda").to(dtype)
+def test_each_route_is_reached(pattern, k, route):
+    probs = make_rows(pattern, 1, 70_001, "cuda")
     assert check_race(probs, [k]) == {blocks: [route] for blocks in CLUSTER_SIZES}
 
 
@@ -104,11 +103,12 @@ def test_candidates_fill_the_leader_exactly(ties, route):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("k", [0, 3, 1025])
-def test_winners_in_the_unaligned_edges(k):
-    probs = make_rows("uniform", 4, 2003, "cuda") * 1e-6
-    probs[:, [0, 1, -2, -1]] = 1
-    check_race(probs, [k] * 4)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("k", "hot"), [(0, -1), (3, 0), (1025, -1)])
+def test_winners_in_the_unaligned_edges(k, hot, dtype):
+    probs = (make_rows("uniform", 1, 2003, "cuda") * 1e-6).to(dtype)[:, 1:]
+    probs[0, hot] = 1
+    check_race(probs, [k])
 
 
 @pytest.mark.sanitize

@@ -20,7 +20,7 @@ namespace sortilege::sampling {
 enum class Heat : uint32_t { kTokens = 1, kGroups = 2 };
 
 // -log(1 - u), to a relative 3e-6. The fast logarithm is too coarse for small u, where the series
-// takes over. log1pf would do too, but it branches and takes twice as long.
+// takes over. log1pf would do too, but it is a longer chain of instructions, with a branch.
 __device__ inline float MinusLogOfOneMinus(float u) {
   constexpr float kLog2 = 0.69314718f;
   const float series = u * (1 + u * (1 / 2.f + u * (1 / 3.f + u * (1 / 4.f + u * (1 / 5.f)))));

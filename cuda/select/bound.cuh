@@ -2,7 +2,7 @@
 //
 // Split the row into groups. If k groups have a maximum of at least B, then k elements reach B.
 // Groups are finely interleaved, so few of the largest share one, and the bound is close: on
-// random rows about 70 elements reach it for k = 50, and 1,500 for k = 1,000.
+// random rows it lets about one and a half times k elements through.
 #pragma once
 
 #include <cstdint>

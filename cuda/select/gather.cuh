@@ -9,7 +9,6 @@
 
 #include "cuda/common/cluster.cuh"
 #include "cuda/common/warp.cuh"
-#include "cuda/select/bound.cuh"
 #include "cuda/select/radix.cuh"
 #include "cuda/select/row.cuh"
 #include "cuda/select/scan.cuh"
@@ -89,6 +88,7 @@ class Gather {
     if (number < kMaxCandidates) list()[number] = first_index;
   }
 
+  // For a thread with a maximum that reaches the bound.
   __device__ void ListByMaxima(ChunkMaxima& chunks, uint32_t bound) {
     constexpr int kBatchChunks = kScanSteps / kChunkSteps;
     uint32_t reaching = 0;
@@ -105,6 +105,7 @@ class Gather {
     }
   }
 
+  // For when the maxima were not remembered, or cannot tell ties apart.
   template <typename Reaches>
   __device__ void ListByReading(Reaches reaches) {
     int last_listed = -1;
@@ -126,14 +127,12 @@ class Gather {
     const uint32_t listed = storage_.listed;
     if (listed > max_chunks) return kTooMany;
 
-    bool full = false;
     const auto collect = [&](uint32_t level, int index) {
       const uint32_t slot = TakeNumber(storage_.collected);
-      full = slot >= kMaxCandidates;
-      if (!full) storage_.candidates.keys[slot] = row_.KeyOf(level, index);
+      if (slot < kMaxCandidates) storage_.candidates.keys[slot] = row_.KeyOf(level, index);
     };
 #pragma unroll 1
-    for (uint32_t i = threadIdx.x; i < listed * kChunkSteps && !full; i += kThreads) {
+    for (uint32_t i = threadIdx.x; i < listed * kChunkSteps; i += kThreads) {
       const int first_index = list()[i / kChunkSteps] + i % kChunkSteps * Row::kStepElements;
       if (!row_.IsInBody(first_index)) continue;
       const typename Row::Vector vector = row_.BodyVectorAt(first_index);

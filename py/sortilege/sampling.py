@@ -40,9 +40,8 @@ def sample_from_probs(
         int64 tokens of shape `[...]`.
     """
     _check_probs(probs)
-    batch = probs.shape[:-1]
     if out is not None:
-        _checks.check_out(out, batch, torch.int64, probs.device)
+        _checks.check_out(out, probs.shape[:-1], torch.int64, probs.device)
     invalid_token = _checks.as_integer("invalid_token", invalid_token)
     if not _checks.INT64_MIN <= invalid_token <= _checks.INT64_MAX:
         raise ValueError(f"invalid_token must fit int64, got {invalid_token}")
@@ -56,7 +55,7 @@ def sample_from_probs(
         _sampling_ops.sample_from_probs_into(out if is_matrix else out.view(-1), *arguments)
         return out
     tokens: Tensor = _sampling_ops.sample_from_probs(*arguments)
-    tokens = tokens if is_matrix else tokens.view(batch)
+    tokens = tokens if is_matrix else tokens.view(probs.shape[:-1])
     return tokens if out is None else out.copy_(tokens)
 
 

@@ -15,6 +15,7 @@ Timer = Callable[[Mapping[str, Call], int], dict[str, float]]
 _COLD_BYTES = 400_000_000  # Eight times the L2 cache.
 _MAX_COPIES = 2000
 _MIN_CALLS = 32
+_MAX_REPLAY_MICROSECONDS = 50_000
 _ROUNDS = 9
 _EAGER_CALLS = 50
 _LAUNCH_COVER_CYCLES = 1_000_000
@@ -54,12 +55,16 @@ def in_graph(contenders: Mapping[str, Call], calls: int) -> dict[str, float]:
     """GPU time for a call, among many in a row in one CUDA graph."""
 
     def measurement(call: Call) -> Callable[[], float]:
+        call(0)
+        # A very slow contender gets fewer calls. The others' replays keep L2 cold for it.
+        affordable = _MAX_REPLAY_MICROSECONDS / _device_time(lambda: call(0))
+        count = min(calls, math.ceil(affordable))
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            for number in range(calls):
+            for number in range(count):
                 call(number)
         graph.replay()
-        return lambda: _device_time(graph.replay) / calls
+        return lambda: _device_time(graph.replay) / count
 
     return _alternate({name: measurement(call) for name, call in contenders.items()})
 
