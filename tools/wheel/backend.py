@@ -15,6 +15,8 @@ class UnsupportedOperation(Exception):
 def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
+    environment = {**os.environ, "SORTILEGE_WHEEL_PYTHON": sys.executable}
+    environment.pop("PYTHONPATH", None)  # pip's build isolation would hide conda's own packages.
     # A batch run with its own output base leaves no server behind, and does not disturb the
     # builds of a checkout.
     with tempfile.TemporaryDirectory() as scratch:
@@ -27,7 +29,7 @@ def build_wheel(
                 f"--symlink_prefix={scratch}/",
                 "//:wheel",
             ],
-            env={**os.environ, "SORTILEGE_WHEEL_PYTHON": sys.executable},
+            env=environment,
             check=True,
         )
         (wheel,) = Path(scratch, "bin").glob("*.whl")
