@@ -29,7 +29,9 @@ create_toolchain() {
     exit 1
   fi
   rm -rf "$toolchain" # what an interrupted attempt left
-  "$client" env create --yes --quiet --prefix "$toolchain" --file "$specifications/environment.yml"
+  # Strict priority keeps out the packages of any other channel that the user has configured.
+  CONDA_CHANNEL_PRIORITY=strict \
+    "$client" env create --yes --quiet --prefix "$toolchain" --file "$specifications/environment.yml"
   # conda's gcc would write this folder into every binary as its RUNPATH.
   sed -i 's/-rpath [^ }]*//' "$toolchain"/lib/gcc/*/*/specs
 }

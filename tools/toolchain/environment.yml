@@ -1,5 +1,5 @@
 # What compiles and packs the library. requirements.txt has what runs it.
-channels: [conda-forge, nodefaults]
+channels: [conda-forge]
 dependencies:
   - absl-py=2.5.0
   - bazel=7.7.1 # 8 does not install from conda-forge, and 9 has no built-in Python rules
