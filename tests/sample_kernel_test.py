@@ -53,7 +53,7 @@ def check_race(probs, ks):
 @pytest.mark.parametrize("vocabulary", [1, 2, 5, 63, 1025, 3073, 8191, 50_257, 151_936])
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_tokens_are_the_race_winners(pattern, vocabulary):
-    ks = [0, 1, 2, 16, 50, 64, 257, 513, 1000, 1024, 1025, vocabulary // 2, vocabulary - 1]
+    ks = [0, 1, 2, 32, 33, 64, 65, 257, 513, 1000, 1024, 1025, vocabulary // 2, vocabulary - 1]
     check_race(make_rows(pattern, len(ks), vocabulary, "cuda"), ks)
 
 

@@ -53,7 +53,9 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage& st
   // Each lane has a pivot, and each warp counts how many of its share of the groups reach it.
   constexpr int kWarpQuads = kGroups / 4 / kWarps;
   const uint4 own = storage.row_groups[Lane()];
-  const uint32_t pivot = own.x;
+  const uint32_t largest = max(max(own.x, own.y), max(own.z, own.w));
+  // The lanes' maxima include most of the first few ranks, but too few of the later ones.
+  const uint32_t pivot = k <= kWarpLanes ? largest : own.x;
   uint32_t reaching = 0;
 #pragma unroll
   for (int i = 0; i < kWarpQuads; ++i) {
@@ -63,7 +65,7 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage& st
     for (int j = 0; j < 4; ++j) reaching |= levels[j] >= pivot ? 1u << (4 * i + j) : 0;
   }
   atomicAdd(&storage.pivot_counts[Lane()], __popc(reaching));
-  const uint32_t top = WarpMax(max(max(own.x, own.y), max(own.z, own.w)));
+  const uint32_t top = WarpMax(largest);
   const uint32_t least = min(min(own.x, own.y), min(own.z, own.w));
   __syncthreads();
   const uint32_t bound = WarpMax(storage.pivot_counts[Lane()] >= k ? pivot : 0);

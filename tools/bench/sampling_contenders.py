@@ -32,7 +32,7 @@ class Contenders:
         self._temperatures = torch.ones(rows, device="cuda")
 
     def available(self, peers: Sequence[str]) -> dict[str, Call]:
-        calls: dict[str, Call] = {OURS: self._sortilege}
+        calls: dict[str, Call] = {OURS: self._sortilege, "no seed": self._sortilege_unseeded}
         if "flashinfer" in peers:
             if cake := _import_peer("flashinfer.cake_sampling"):
                 calls[FLASHINFER[0]] = functools.partial(self._cake, cake)
@@ -62,6 +62,9 @@ class Contenders:
         return sl.sample_from_probs(
             self._inputs[call], top_k=self._top_k, seed=self._seeds, offset=self._offsets[call]
         )
+
+    def _sortilege_unseeded(self, call: int) -> object:
+        return sl.sample_from_probs(self._inputs[call], top_k=self._top_k)
 
     def _cake(self, module: ModuleType, call: int) -> object:
         return module.top_k_top_p_sampling_from_probs(
