@@ -2,7 +2,7 @@
 //
 // Split the row into groups. If k groups have a maximum of at least B, then k elements reach B.
 // Groups are finely interleaved, so few of the largest share one, and the bound is close: on
-// random rows it lets about one and a half times k elements through.
+// random rows it lets fewer than twice k elements through, as a rule.
 #pragma once
 
 #include <cstdint>
