@@ -1,6 +1,7 @@
 #include "cc/sampling.h"
 
 #include <cstdint>
+#include <cstring>
 
 #include "cc/tensor.h"
 #include "cuda/sampling/sample.h"
@@ -9,58 +10,99 @@ namespace sortilege {
 namespace {
 
 namespace py = pybind11;
+using sampling::RowOutput;
 using sampling::RowParameter;
+using sampling::SampleArguments;
 
-// From an int, a 0-d tensor, or a tensor with a value for each row of `probs`.
-RowParameter ToRowParameter(py::handle value, const TensorView& probs) {
+// From an int, a float, a 0-d tensor, or a tensor with a value for each row.
+RowParameter ToRowParameter(py::handle value, const TensorView& rows) {
   if (py::isinstance<py::int_>(value)) return {nullptr, 0, value.cast<int64_t>()};
+  if (py::isinstance<py::float_>(value)) {
+    const float real = value.cast<float>();
+    uint32_t bits;
+    std::memcpy(&bits, &real, sizeof(bits));
+    return {nullptr, 0, bits, Dtype::kFloat32};
+  }
   const TensorView tensor(value);
-  Require(tensor.device() == probs.device() && ElementBytes(tensor.dtype()) >= 4,
-          "float32, int32 or int64 parameters on the device of probs");
-  Require(tensor.rank() == 0 || (tensor.rank() == 1 && tensor.size(0) == probs.size(0)),
+  Require(tensor.device() == rows.device() && ElementBytes(tensor.dtype()) >= 4,
+          "float32, int32 or int64 parameters on the device of the input");
+  Require(tensor.rank() == 0 || (tensor.rank() == 1 && tensor.size(0) == rows.size(0)),
           "parameters with one value, or one for each row");
   return {tensor.data(), tensor.rank() == 0 ? 0 : tensor.stride(0), 0, tensor.dtype()};
 }
 
-TensorView ToRowOutput(py::handle value, const TensorView& probs, Dtype dtype) {
+template <typename Value>
+RowOutput<Value> ToRowOutput(py::handle value, const TensorView& rows, Dtype dtype) {
   const TensorView tensor(value);
-  Require(tensor.device() == probs.device() && tensor.dtype() == dtype && tensor.rank() == 1 &&
-              tensor.size(0) == probs.size(0),
-          "outputs with one element for each row, on the device of probs");
-  return tensor;
+  Require(tensor.device() == rows.device() && tensor.dtype() == dtype && tensor.rank() == 1 &&
+              tensor.size(0) == rows.size(0),
+          "outputs with one element for each row, on the device of the input");
+  return {static_cast<Value*>(tensor.data()), tensor.stride(0)};
 }
 
-void SampleFromProbs(py::handle probs_tensor, py::handle top_k, py::handle seed, py::handle offset,
-                     bool seed_is_shared, int64_t invalid_token, py::handle tokens_tensor,
-                     py::handle routes_tensor, int cluster_blocks) {
-  const TensorView probs(probs_tensor);
-  Require(probs.rank() == 2 && probs.size(0) <= sampling::kMaxRows && probs.size(1) >= 1 &&
-              probs.size(1) <= sampling::kMaxVocabulary &&
-              (probs.stride(1) == 1 || probs.size(1) == 1),
+bool HasContiguousRows(const TensorView& matrix) {
+  return matrix.rank() == 2 && (matrix.stride(1) == 1 || matrix.size(1) == 1);
+}
+
+// `filters` is a Filters of py/sortilege/_sampling_types.py.
+void SetInput(const TensorView& rows, const py::tuple& filters, SampleArguments& arguments) {
+  Require(HasContiguousRows(rows) && rows.size(0) <= sampling::kMaxRows && rows.size(1) >= 1 &&
+              rows.size(1) <= sampling::kMaxVocabulary,
           "a matrix of contiguous rows, within the size limits");
-  const TensorView tokens = ToRowOutput(tokens_tensor, probs, Dtype::kInt64);
-
-  sampling::SampleArguments arguments;
-  arguments.probabilities = probs.data();
-  arguments.dtype = probs.dtype();
-  arguments.rows = probs.size(0);
-  arguments.vocabulary = probs.size(1);
-  arguments.row_stride = probs.stride(0);
-  arguments.parameters[sampling::kTopK] = ToRowParameter(top_k, probs);
-  arguments.parameters[sampling::kSeed] = ToRowParameter(seed, probs);
-  arguments.parameters[sampling::kOffset] = ToRowParameter(offset, probs);
-  arguments.seed_is_shared = seed_is_shared;
-  arguments.invalid_token = invalid_token;
-  arguments.tokens = static_cast<int64_t*>(tokens.data());
-  arguments.token_stride = tokens.stride(0);
-  arguments.cluster_blocks = cluster_blocks;
-  if (!routes_tensor.is_none()) {
-    const TensorView routes = ToRowOutput(routes_tensor, probs, Dtype::kInt32);
-    Require(routes.size(0) <= 1 || routes.stride(0) == 1, "contiguous routes");
-    arguments.routes = static_cast<sampling::Route*>(routes.data());
+  arguments.values = rows.data();
+  arguments.dtype = rows.dtype();
+  arguments.rows = rows.size(0);
+  arguments.vocabulary = rows.size(1);
+  arguments.row_stride = rows.stride(0);
+  for (int i = 0; i < sampling::kFilterCount; ++i) {
+    arguments.parameters[i] = ToRowParameter(filters[i], rows);
   }
+  arguments.order = sampling::Order(filters[sampling::kFilterCount].cast<int>());
+}
 
-  const DeviceScope device(probs.device());
+// `draw` is a Draw of the same file.
+void SetDraw(const TensorView& rows, const py::tuple& draw, SampleArguments& arguments) {
+  arguments.parameters[sampling::kSeed] = ToRowParameter(draw[0], rows);
+  arguments.parameters[sampling::kOffset] = ToRowParameter(draw[1], rows);
+  arguments.seed_is_shared = draw[2].cast<bool>();
+  arguments.invalid_token = draw[3].cast<int64_t>();
+  arguments.tokens = ToRowOutput<int64_t>(draw[4], rows, Dtype::kInt64);
+}
+
+// `scores` is a Scores of the same file.
+void SetScores(const TensorView& rows, const py::tuple& scores, SampleArguments& arguments) {
+  arguments.parameters[sampling::kScoredToken] = ToRowParameter(scores[0], rows);
+  arguments.logprobs = ToRowOutput<float>(scores[1], rows, Dtype::kFloat32);
+  arguments.raw_logprobs = ToRowOutput<float>(scores[2], rows, Dtype::kFloat32);
+}
+
+void SetFiltered(const TensorView& rows, const TensorView& filtered, SampleArguments& arguments) {
+  Require(HasContiguousRows(filtered) && filtered.device() == rows.device() &&
+              filtered.dtype() == rows.dtype() && filtered.size(0) == rows.size(0) &&
+              filtered.size(1) == rows.size(1),
+          "an output of contiguous rows, like the input");
+  arguments.filtered = {filtered.data(), filtered.stride(0)};
+}
+
+void RunSampler(py::handle rows_tensor, bool are_logits, const py::tuple& filters, py::object draw,
+                py::object scores, py::handle filtered, py::handle routes, int cluster_blocks) {
+  const TensorView rows(rows_tensor);
+  Require(filtered.is_none() != (draw.is_none() && scores.is_none()),
+          "either a draw or scores, or else an output to filter into");
+  Require(are_logits || (scores.is_none() && filtered.is_none()), "logits to score or filter");
+
+  SampleArguments arguments = {};
+  arguments.are_logits = are_logits;
+  SetInput(rows, filters, arguments);
+  if (!draw.is_none()) SetDraw(rows, draw, arguments);
+  if (!scores.is_none()) SetScores(rows, scores, arguments);
+  if (!filtered.is_none()) SetFiltered(rows, TensorView(filtered), arguments);
+  if (!routes.is_none()) {
+    arguments.routes = ToRowOutput<sampling::Route>(routes, rows, Dtype::kInt32);
+  }
+  arguments.cluster_blocks = cluster_blocks;
+
+  const DeviceScope device(rows.device());
   const cudaStream_t stream = device.stream();
   // A launch blocks while the queue is full, and other threads should not wait for that.
   const py::gil_scoped_release unlocked;
@@ -72,10 +114,9 @@ void SampleFromProbs(py::handle probs_tensor, py::handle top_k, py::handle seed,
 void BindSampling(py::module_& module) {
   module.attr("MAX_ROWS") = sampling::kMaxRows;
   module.attr("MAX_VOCABULARY") = sampling::kMaxVocabulary;
-  module.def("sample_from_probs", &SampleFromProbs, py::arg("probs"), py::arg("top_k"),
-             py::arg("seed"), py::arg("offset"), py::arg("seed_is_shared"),
-             py::arg("invalid_token"), py::arg("tokens"), py::arg("routes") = py::none(),
-             py::arg("cluster_blocks") = 0);
+  module.def("run_sampler", &RunSampler, py::arg("rows"), py::arg("are_logits"), py::arg("filters"),
+             py::arg("draw"), py::arg("scores"), py::arg("filtered"),
+             py::arg("routes") = py::none(), py::arg("cluster_blocks") = 0);
 }
 
 }  // namespace sortilege

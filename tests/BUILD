@@ -5,6 +5,7 @@ load(":defs.bzl", "pytest_file")
 py_library(
     name = "support",
     srcs = [
+        "cases.py",
         "conftest.py",
         "oracle.py",
     ],
@@ -15,20 +16,28 @@ py_library(
 )
 
 py_binary(
-    name = "make_gpt2_logits",
-    srcs = ["make_gpt2_logits.py"],
+    name = "make_warper_cases",
+    srcs = ["make_warper_cases.py"],
+)
+
+genrule(
+    name = "warper_cases",
+    srcs = [":gpt2_logits"],
+    outs = ["warper_cases.pt"],
+    cmd = "$(execpath :make_warper_cases) --logits=$< --output=$@",
+    tools = [":make_warper_cases"],
 )
 
 genrule(
     name = "gpt2_logits",
     outs = ["gpt2_logits.pt"],
-    cmd = "$(execpath :make_gpt2_logits) --output=$@",
+    cmd = "$(execpath //tools/bench:save_logits) --model=openai-community/gpt2 --rows=6 --output=$@",
     # It downloads the model once, into Hugging Face's usual cache.
     tags = [
         "no-sandbox",
         "requires-network",
     ],
-    tools = [":make_gpt2_logits"],
+    tools = ["//tools/bench:save_logits"],
 )
 
 pytest_file(name = "arguments_test")
@@ -45,9 +54,19 @@ pytest_file(
     data = ["//:manual"],
 )
 
+pytest_file(
+    name = "filters_test",
+    data = [
+        ":gpt2_logits",
+        ":warper_cases",
+    ],
+)
+
 pytest_file(name = "invalid_rows_test")
 
 pytest_file(name = "layout_test")
+
+pytest_file(name = "logprobs_test")
 
 pytest_file(
     name = "package_test",
@@ -85,6 +104,9 @@ pytest_file(name = "streams_test")
 
 filegroup(
     name = "bundle_files",
-    srcs = glob(["*.py"]) + [":gpt2_logits"],
+    srcs = glob(["*.py"]) + [
+        ":gpt2_logits",
+        ":warper_cases",
+    ],
     visibility = ["//:__pkg__"],
 )

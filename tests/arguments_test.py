@@ -69,6 +69,63 @@ def test_refusal(device, error, message, make_arguments):
     assert torch.equal(torch.rand(4, device=device), expected_random)
 
 
+NAN = float("nan")
+
+REFUSED_FILTERS = [
+    (TypeError, "logits must be float32.*got torch.int64", lambda: {"logits": integers(3, 8)}),
+    (ValueError, "logits must have at most", lambda: {"logits": torch.ones(1).expand(3, 2**25)}),
+    (ValueError, "temperature must be at least 0, got -0.5", lambda: {"temperature": -0.5}),
+    (ValueError, "temperature must be at least 0, got nan", lambda: {"temperature": NAN}),
+    (ValueError, "top_p must be at least 0, got -1", lambda: {"top_p": -1}),
+    (ValueError, "top_p must be at least 0, got nan", lambda: {"top_p": NAN}),
+    (ValueError, "min_p must be at most 1, got 5", lambda: {"min_p": 5}),
+    (ValueError, "min_p must be at most 1, got nan", lambda: {"min_p": NAN}),
+    (TypeError, "top_p must be a number or a tensor, got str", lambda: {"top_p": "0.9"}),
+    (TypeError, "min_p must be a number or a tensor, got bool", lambda: {"min_p": False}),
+    (ValueError, r"temperature must be 0-d.*got \[8\]", lambda: {"temperature": torch.ones(8)}),
+    (
+        ValueError,
+        r"top_p must be 0-d.*\[3, 3\].*got \[3\]",
+        lambda: {"logits": torch.ones(3, 3, 8), "top_p": torch.ones(3)},
+    ),
+    (ValueError, "order must be one of sequential, joint, min_p_first", lambda: {"order": "hf"}),
+]
+
+
+@pytest.mark.parametrize(("error", "message", "make_arguments"), REFUSED_FILTERS)
+@pytest.mark.parametrize("name", ["sample", "sample_with_logprobs", "logprobs", "filter_logits"])
+def test_refused_filters(device, name, error, message, make_arguments):
+    with torch.device(device):
+        arguments = {"logits": torch.ones(3, 8), **make_arguments()}
+        arguments |= {"tokens": integers(3)} if name == "logprobs" else {}
+    with pytest.raises(error, match=message):
+        getattr(sl, name)(**arguments)
+
+
+def test_refused_tokens_and_outputs(device):
+    with torch.device(device):
+        logits = torch.ones(3, 8)
+        with pytest.raises(TypeError, match=r"tokens must hold integers, got torch.float32"):
+            sl.logprobs(logits, torch.ones(3))
+        with pytest.raises(TypeError, match="tokens must be a tensor, got int"):
+            sl.logprobs(logits, 2)
+        with pytest.raises(ValueError, match=r"tokens must be 0-d.*got \[3, 2\]"):
+            sl.logprobs(logits, integers(3, 2))
+        with pytest.raises(TypeError, match=r"out must be torch.float32, got torch.float16"):
+            sl.filter_logits(logits, out=logits.half())
+        with pytest.raises(ValueError, match="out must be None when it or logits needs a gradient"):
+            sl.filter_logits(logits.clone().requires_grad_(), out=logits)
+
+
+def test_any_real_number_is_a_float(device):
+    logits = torch.randn(5, 100, device=device)
+    expected = sl.filter_logits(logits, temperature=2.0, top_p=0.5)
+    for temperature in [2, np.float32(2), np.int8(2), torch.tensor(2, device=device)]:
+        ours = sl.filter_logits(logits, temperature=temperature, top_p=np.float64(0.5), min_p=-1)
+        assert torch.equal(ours, expected)
+    assert torch.equal(sl.filter_logits(logits, temperature=None, top_p=1e300), logits)
+
+
 def test_numpy_integers_are_ints(device):
     probs = torch.rand(5, 100, device=device)
     tokens = sl.sample_from_probs(

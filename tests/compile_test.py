@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounter
+from torch._dynamo.testing import CompileCounter, CompileCounterWithBackend
 
 import sortilege as sl
 
@@ -44,6 +44,51 @@ def test_changing_numbers_compile_at_most_twice(device):
     for step in range(20):
         compiled(probs, step, 100 + step, step)
     assert counter.frame_count <= 2
+
+
+def every_call(logits, temperature, top_p, seed):
+    filters = {"temperature": temperature, "top_k": 30, "top_p": top_p, "min_p": 0.01}
+    drawn = sl.sample_with_logprobs(logits, **filters, order="joint", seed=seed, offset=seed)
+    return (
+        sl.sample(logits, **filters, seed=seed, offset=seed),
+        *drawn,
+        *sl.logprobs(logits, drawn.token, **filters),
+        sl.filter_logits(logits, **filters),
+    )
+
+
+def test_every_call_compiles_and_exports(device):
+    class Calls(torch.nn.Module):
+        def forward(self, *arguments):
+            return every_call(*arguments)
+
+    def arguments(batch, vocabulary):
+        logits, _, seed, _ = per_row_arguments(device, batch, vocabulary)
+        return logits, 0.1 * len(logits), logits[..., 0].clone(), seed
+
+    compiled = torch.compile(every_call, fullgraph=True, dynamic=True)
+    for given in [arguments((4,), 100), arguments((7,), 333), arguments((2, 3), 70)]:
+        assert all(map(torch.equal, compiled(*given), every_call(*given)))
+    exported = torch.export.export(Calls(), given).module()
+    assert all(map(torch.equal, exported(*given), every_call(*given)))
+
+
+@pytest.mark.parametrize("backend", ["eager", "inductor"])
+def test_twenty_python_floats_compile_at_most_twice(device, backend):
+    counter = CompileCounterWithBackend(backend)
+    compiled = torch.compile(every_call, fullgraph=True, backend=counter)
+    logits, _, seed, _ = per_row_arguments(device, (6,), 200)
+    for step in range(20):
+        given = (logits, step / 19, 1 - step / 21, seed)
+        assert all(map(torch.equal, compiled(*given), every_call(*given)))
+    assert counter.frame_count <= 2
+
+
+def test_compiled_filtering_in_place(device):
+    logits = torch.rand(6, 200, device=device)
+    expected = sl.filter_logits(logits, top_p=0.5)
+    torch.compile(lambda x: sl.filter_logits(x, top_p=0.5, out=x), fullgraph=True)(logits)
+    assert torch.equal(logits, expected)
 
 
 def test_compiled_out(device):
@@ -88,15 +133,33 @@ def test_export_with_dynamic_shapes(device, strict):
 
 
 def test_opcheck(device):
-    probs, top_k, seed, offset = per_row_arguments(device, (4,), 100)
-    for arguments in [
-        (probs, top_k, 0, seed, 0, offset, 0, -1),
-        (probs.clone().requires_grad_(), None, 5, None, 1, None, 2, 7),
+    rows, top_k, seed, offset = per_row_arguments(device, (4,), 100)
+    operators, share = torch.ops.sortilege, rows[:, 0].clone()
+    for logits, draw, filters in [
+        (rows, (seed, 0, offset, 0, -1), (top_k, 0, share, 1.0, None, 0.1, 1)),
+        (rows.clone().requires_grad_(), (None, 1, None, 2, 7), (None, 5)),
     ]:
-        torch.library.opcheck(torch.ops.sortilege.sample_from_probs.default, arguments)
-        torch.library.opcheck(
-            torch.ops.sortilege.sample_from_probs_into.default, (seed * 0, *arguments)
-        )
+        for operator, *arguments in [
+            (operators.sample, logits, *draw),
+            (operators.sample_into, seed * 0, logits, *draw),
+            (operators.sample_from_probs, logits, *draw),
+            (operators.sample_from_probs_into, seed * 0, logits, *draw),
+            (operators.sample_with_logprobs, logits, *draw),
+            (operators.logprobs, logits, seed),
+            (operators.filter_logits, logits),
+            (operators.filter_logits_into, rows * 0, logits),
+        ]:
+            torch.library.opcheck(operator.default, (*arguments, *filters))
+
+
+def test_a_program_saved_with_the_first_release_finds_its_arguments(device):
+    probs = torch.rand(4, 100, device=device)
+    saved = {"top_k": None, "top_k_value": 5, "seed": None, "seed_value": 1, "offset": None}
+    saved |= {"probs": probs, "offset_value": 2, "invalid_token": -1}
+    out = torch.ops.sortilege.sample_from_probs(**saved)
+    assert torch.equal(out, seeded(probs, 5, 1, 2))
+    torch.ops.sortilege.sample_from_probs_into(out=out.zero_(), **saved)
+    assert torch.equal(out, seeded(probs, 5, 1, 2))
 
 
 def test_vmap_matches_the_batched_call(device):

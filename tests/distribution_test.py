@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 import sortilege as sl
 from tests import oracle
+from tests.cases import DTYPES
 from tools.bench.rows import PATTERNS, make_rows
-
-DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
 
 def draw(row, k, draws):
@@ -20,7 +19,7 @@ def draw(row, k, draws):
 
 def check_distribution(row, k):
     draws = 150_000 if row.is_cuda else min(20_000, 12_000_000 // len(row))
-    oracle.assert_follows(draw(row, k, draws), row, k)
+    oracle.assert_follows(draw(row, k, draws), oracle.Filtered(row, top_k=k))
 
 
 @pytest.mark.parametrize("k", [None, 1, 50, 1000, 1025])
@@ -66,7 +65,7 @@ def test_any_mix_of_k_draws_kept_tokens(device, pattern, vocabulary, ks, seed):
     tokens = sl.sample_from_probs(probs.expand(4, -1, -1), top_k=top_k[None], seed=seed, offset=0)
     for row, k, drawn in zip(probs, ks, tokens.T.cpu().numpy(), strict=True):
         assert (drawn >= 0).all()
-        assert oracle.kept_weights(row, k)[drawn].all()
+        assert oracle.Filtered(row, top_k=k).kept[drawn].all()
 
 
 def test_fewer_possible_tokens_than_k(device):

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sortilege as sl
+from tests.cases import DTYPES, MIXES
 from tools.bench.rows import make_rows
 
 SEEDED = {"seed": 11, "offset": 12}
@@ -13,7 +14,7 @@ SEEDED = {"seed": 11, "offset": 12}
 
 @settings(max_examples=100)
 @given(
-    dtype=st.sampled_from([torch.float32, torch.float16, torch.bfloat16]),
+    dtype=st.sampled_from(DTYPES),
     vocabulary=st.integers(1, 40) | st.integers(1, 20_000),
     start=st.integers(0, 9),
     padding=st.integers(0, 9),
@@ -31,6 +32,56 @@ def test_views_match_contiguous_copies(device, dtype, vocabulary, start, padding
     torch.testing.assert_close(buffer, before, rtol=0, atol=0, equal_nan=True)
 
 
+@settings(max_examples=150)
+@given(
+    dtype=st.sampled_from(DTYPES),
+    vocabulary=st.integers(1, 40) | st.integers(1, 20_000) | st.integers(1020, 1030),
+    starts=st.tuples(st.integers(0, 9), st.integers(0, 9)),
+    padding=st.integers(0, 9),
+    step=st.sampled_from([1, 1, 1, 2]),
+    mix=st.sampled_from(sorted(MIXES)),
+)
+def test_views_of_logits(device, dtype, vocabulary, starts, padding, step, mix):
+    def padded(start):
+        end = start + vocabulary * step
+        buffer = torch.full((9, end + padding), float("nan"), dtype=dtype, device=device)
+        return buffer, buffer[:, start:end:step]
+
+    logits = torch.randn(9, vocabulary, dtype=dtype, device=device)
+    (in_buffer, view), (out_buffer, out) = map(padded, starts)
+    drawn = sl.sample_with_logprobs(view.copy_(logits), **MIXES[mix], **SEEDED)
+    assert all(map(torch.equal, drawn, sl.sample_with_logprobs(logits, **MIXES[mix], **SEEDED)))
+
+    expected = sl.filter_logits(logits, **MIXES[mix])
+    for buffer, target in [(out_buffer, out), (in_buffer, view)]:
+        assert torch.equal(view, logits)
+        assert sl.filter_logits(view, **MIXES[mix], out=target) is target
+        assert torch.equal(target, expected)
+        assert buffer.isnan().sum() == buffer.numel() - target.numel()
+
+
+@pytest.mark.parametrize("overlapped", ["next_row", "next_column", "top_p"])
+def test_filtered_logits_may_overlap_an_input(device, overlapped):
+    buffer = torch.rand(2, 601, 300, device=device)
+    logits, top_p = buffer[0, :-1, :-1], buffer[1, :-1, 0].flip(0)
+    out = buffer[0, 1:, :-1] if overlapped == "next_row" else buffer[0, :-1, 1:]
+    if overlapped == "top_p":
+        out, top_p = buffer[1, :-1, :-1], buffer[1, 1:, 0]
+    expected = sl.filter_logits(logits, top_p=top_p)
+    assert torch.equal(sl.filter_logits(logits, top_p=top_p, out=out), expected)
+
+
+@pytest.mark.parametrize("batch", [(), (0,), (3, 0), (2, 1, 3)])
+def test_batch_shapes_of_logits(device, batch):
+    logits = torch.tensor([0.0, 0, 9, 0], device=device).expand(*batch, 4)
+    expected = torch.tensor([0.0, 0, 1, 0], device=device).log().add(9).expand_as(logits)
+    for out in [None, torch.empty_like(logits.contiguous())]:
+        assert torch.equal(sl.filter_logits(logits, top_p=0.5, out=out), expected)
+    token, logprob, _ = sl.sample_with_logprobs(logits, top_p=0.5)
+    assert torch.equal(token, torch.full(batch, 2, device=device))
+    assert torch.equal(sl.logprobs(logits, token, top_p=0.5).logprob, logprob)
+
+
 @pytest.mark.parametrize("k", [None, 50, 2000])
 @pytest.mark.parametrize(("vocabulary", "padded"), [(100_278, 100_288), (50_257, 50_304), (1, 8)])
 def test_padding_is_never_read(device, vocabulary, padded, k):
@@ -39,6 +90,8 @@ def test_padding_is_never_read(device, vocabulary, padded, k):
     view = buffer[:, :vocabulary]
     tokens = sl.sample_from_probs(view, top_k=k, **SEEDED)
     assert torch.equal(tokens, sl.sample_from_probs(view.contiguous(), top_k=k, **SEEDED))
+    tokens = sl.sample(view, top_k=k, top_p=0.9, **SEEDED)
+    assert torch.equal(tokens, sl.sample(view.contiguous(), top_k=k, top_p=0.9, **SEEDED))
 
 
 @pytest.mark.parametrize("shape", [(), (1, 1), (2, 1), (1, 3), (2, 3), (2, 3, 1), (1, 3, 1)])
@@ -130,3 +183,6 @@ def test_offsets_past_32_bits(device, k):
     hot = torch.randint(vocabulary, (len(probs),), device=device)
     probs.scatter_(1, hot[:, None], 1)
     assert torch.equal(sl.sample_from_probs(probs, top_k=k), hot)
+    sl.filter_logits(probs.mul_(100), top_k=k, min_p=0.5, out=probs)
+    assert probs[-1].isfinite().nonzero().item() == hot[-1]
+    assert torch.equal(sl.sample(probs, top_k=k, top_p=0.9), hot)

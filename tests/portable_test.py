@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from sortilege.portable import philox, sampling
+from sortilege._sampling_types import Filters
+from sortilege.portable import filtering, philox, sampling
 from tests import oracle
 
 # Known answers published with Random123: counter, key, result.
@@ -27,12 +28,15 @@ def test_philox(counter, key, expected):
 
 @pytest.mark.parametrize(("uniform", "token"), [(0.0, 2), (1 - 2.0**-53, 4)])
 def test_extreme_uniforms_never_draw_a_zero(uniform, token):
-    weights = torch.tensor([[0, 0, 0.3, 0, 1, 0, 0]], dtype=torch.float64)
-    assert sampling.invert_distribution(weights, weights.new_tensor([[uniform]]), 7) == token
+    masses = torch.tensor([[0, 0, 3, 0, 10, 0, 0]]) << 58
+    assert (
+        sampling.invert_distribution(masses, torch.tensor([[uniform]], dtype=torch.double)) == token
+    )
 
 
 def test_a_long_tail_of_tiny_weights_has_its_share():
     weights = torch.full((1, 2**22 + 1), 2.0**-33, dtype=torch.float64)
     weights[0, 0] = 1
+    masses = filtering.FilteredRows(weights, False, Filters()).masses
     middle_of_tail = weights.new_tensor([[(1 + 2.0**-12 + 2.0**-34) / (1 + 2.0**-11)]])
-    assert sampling.invert_distribution(weights, middle_of_tail, 2**22 + 1) == 2**21 + 1
+    assert sampling.invert_distribution(masses, middle_of_tail) == 2**21 + 1

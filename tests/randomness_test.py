@@ -5,6 +5,7 @@ import torch
 from scipy import stats
 
 import sortilege as sl
+from tests.cases import MIXES, as_tensors
 from tools.bench.rows import make_rows
 
 KS = [None, 50, 2000]
@@ -50,6 +51,18 @@ def test_a_batch_mate_turning_top_k_on_changes_nothing(batch):
     probs, arguments = batch
     unfiltered = sl.sample_from_probs(probs, **{**arguments, "top_k": None})
     assert torch.equal(sample_rows(batch, slice(None))[::6], unfiltered[::6])
+
+
+def test_batch_mates_filters_change_nothing(device):
+    logits = torch.randn(len(MIXES), 9001, device=device)
+    seeded = {"seed": torch.arange(len(MIXES), device=device), "offset": 3}
+    rows = [*MIXES.values()]
+    tokens = sl.sample(logits, **as_tensors(rows, device), **seeded)
+    for mates in [{}, {"top_k": 50}, {"temperature": 0}, {"top_p": 0.5}]:
+        changed = [mates if i % 2 else row for i, row in enumerate(rows)]
+        assert torch.equal(
+            sl.sample(logits, **as_tensors(changed, device), **seeded)[::2], tokens[::2]
+        )
 
 
 @pytest.mark.parametrize("k", [1, 50, 1025])

@@ -8,8 +8,10 @@ import torch
 
 import sortilege as sl
 from sortilege import _kernels
+from sortilege._sampling_types import ORDERS, Draw, Filters, Scores
 from tests import oracle
-from tools.bench.rows import PATTERNS, make_rows
+from tests.cases import DTYPES, MIXES, as_tensors
+from tools.bench.rows import PATTERNS, make_logits, make_rows
 
 pytestmark = pytest.mark.gpu
 
@@ -19,35 +21,80 @@ SEED, OFFSET = 0x1234_5678_9ABC_DEF0, 0x0FED_CBA9_8765_4321
 
 class Route(enum.IntEnum):
     INVALID = 0
-    GATHER = 1
-    RADIX_THEN_GATHER = 2
-    WHOLE_ROW = 3
-    RADIX_THEN_WHOLE_ROW = 4
+    GREEDY = 1
+    GATHER = 2
+    RADIX_THEN_GATHER = 3
+    FIRST_DRAW = 4
+    SIEVE = 5
+    LATER_ROUND = 6
+    TOO_CLOSE_TO_CALL = 7
 
 
-def launch(probs, ks, blocks):
-    """Row i has the seed SEED + i."""
-    top_k = torch.tensor(ks, dtype=torch.int32, device="cuda")
-    seeds = SEED + torch.arange(len(ks), device="cuda")
-    tokens, routes = torch.full_like(seeds, -7), torch.full_like(top_k, -7)
+def launch(values, rows, blocks, order=None, task="sample"):
+    """Returns the task's outputs, then the routes. Given an order, the values are logits.
+
+    `rows` has the filters of each row, and row i has the seed SEED + i.
+    """
+    filters = as_tensors(rows, "cuda")
+    seeds = SEED + torch.arange(len(rows), device="cuda")
+    tokens, routes = torch.full_like(seeds, -7), torch.full_like(seeds, -7).int()
+    scores, filtered = torch.zeros(2, len(rows), device="cuda"), values.clone()
     # compute-sanitizer 13.0 itself fails on a grid of many clusters of 16, whatever the kernel.
-    step = 1 if blocks == 16 else len(ks)
-    for start in range(0, len(ks), step):
-        rows = slice(start, start + step)
-        inputs = (probs[rows], top_k[rows], seeds[rows], OFFSET, False, -1)
-        _kernels.sample_from_probs(*inputs, tokens[rows], routes[rows], blocks)
-    return tokens.tolist(), routes.tolist()
+    step = 1 if blocks == 16 else len(rows)
+    for part in [slice(start, start + step) for start in range(0, len(rows), step)]:
+        _kernels.run_sampler(
+            (filtered if task == "filter" else values)[part],
+            order is not None,
+            Filters(*[value[part] for value in filters.values()], ORDERS.index(order or ORDERS[0])),
+            None if task == "filter" else Draw(seeds[part], OFFSET, False, -1, tokens[part]),
+            Scores(0, *scores[:, part]) if task == "score" else None,
+            filtered[part] if task == "filter" else None,
+            routes[part],
+            blocks,
+        )
+    if task == "filter":
+        return filtered, routes.tolist()
+    return (tokens.tolist(), *([scores] if task == "score" else []), routes.tolist())
+
+
+def check_mixes(values, rows, order=None, sizes=CLUSTER_SIZES):
+    """Returns the routes of a plain draw at each cluster size."""
+    temperature = {} if order is None else {"temperature": 1.0}
+    expected = [
+        oracle.Filtered(row, **{**temperature, **own, "order": order})
+        for row, own in zip(values.cpu(), rows, strict=True)
+    ]
+    winners = [oracle.race_token(row, SEED + i, OFFSET, 0) for i, row in enumerate(expected)]
+    routes, described = {}, []
+    for blocks in sizes:
+        tokens, routes[blocks] = launch(values, rows, blocks, order)
+        assert tokens == winners, f"clusters of {blocks}, routes {routes[blocks]}"
+        if order is not None:
+            tokens, scores, _ = launch(values, rows, blocks, order, "score")
+            assert tokens == winners, f"clusters of {blocks}, with scores"
+            described.append((scores, launch(values, rows, blocks, order, "filter")[0]))
+            assert all(map(torch.equal, described[0], described[-1])), f"clusters of {blocks}"
+    if described:
+        for row, kept in zip(expected, described[0][1].isfinite().cpu().numpy(), strict=True):
+            row.assert_keeps(kept)
+    return routes
 
 
 def check_race(probs, ks):
-    """Returns the routes at each cluster size."""
-    rows = zip(probs.cpu(), ks, strict=True)
-    expected = [oracle.race_token(row, k, SEED + i, OFFSET, 0) for i, (row, k) in enumerate(rows)]
-    routes = {}
-    for blocks in CLUSTER_SIZES:
-        tokens, routes[blocks] = launch(probs, ks, blocks)
-        assert tokens == expected, f"clusters of {blocks}, routes {routes[blocks]}"
-    return routes
+    return check_mixes(probs, [{"top_k": k} for k in ks])
+
+
+def mixes_in(order):
+    return [own for own in MIXES.values() if own.get("order", "sequential") == order]
+
+
+@pytest.mark.parametrize("vocabulary", [3, 1030, 50_257, 151_936])
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("order", ORDERS)
+def test_filtered_logits_give_the_race_winners(order, pattern, vocabulary):
+    rows = mixes_in(order)
+    dtype = DTYPES[([*PATTERNS].index(pattern) + vocabulary) % 3]
+    check_mixes(make_logits(pattern, len(rows), vocabulary, "cuda").to(dtype), rows, order)
 
 
 @pytest.mark.parametrize("vocabulary", [1, 2, 5, 63, 1025, 3073, 8191, 50_257, 151_936])
@@ -68,15 +115,13 @@ def test_16_bit_tokens_are_the_race_winners(pattern, dtype):
 @pytest.mark.parametrize(
     ("pattern", "k", "route"),
     [
+        ("softmax", 1, Route.GREEDY),
         ("softmax", 50, Route.GATHER),
         ("softmax", 1024, Route.GATHER),
         ("sparse", 100, Route.GATHER),
         ("all_equal", 50, Route.RADIX_THEN_GATHER),
         ("one_block", 1000, Route.RADIX_THEN_GATHER),
-        ("softmax", 0, Route.WHOLE_ROW),
-        ("softmax", 1025, Route.RADIX_THEN_WHOLE_ROW),
-        ("all_equal", 70_000, Route.RADIX_THEN_WHOLE_ROW),
-        ("sparse", 70_000, Route.RADIX_THEN_WHOLE_ROW),
+        ("softmax", 0, Route.FIRST_DRAW),
     ],
 )
 def test_each_route_is_reached(pattern, k, route):
@@ -85,12 +130,61 @@ def test_each_route_is_reached(pattern, k, route):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("k", [0, 50, 1000, 1025])
+@pytest.mark.parametrize("order", ORDERS)
+def test_each_task_on_each_mix(order):
+    rows = mixes_in(order)
+    logits = make_logits("softmax", len(rows), 20_001, "cuda").bfloat16()
+    check_mixes(logits, rows, order, sizes=[2])
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("vocabulary", "filters", "route"),
+    [
+        (3000, {"top_p": 0.7}, Route.SIEVE),
+        (3000, {"top_k": 2500}, Route.SIEVE),
+        (3000, {"top_p": 0.01}, Route.LATER_ROUND),
+        (4, {"top_p": 0.5 / oracle.EDGE_SHIFT - 1e-7}, Route.TOO_CLOSE_TO_CALL),
+        (4, {"top_p": 0.5 / oracle.EDGE_SHIFT + 2e-7}, Route.TOO_CLOSE_TO_CALL),
+    ],
+)
+def test_each_way_to_judge_a_draw_is_reached(vocabulary, filters, route):
+    # A draw that has ties ahead of it is one that the bounds leave open.
+    logits = torch.zeros(16, vocabulary, device="cuda")
+    if route == Route.LATER_ROUND:
+        logits -= torch.arange(vocabulary, device="cuda") / 300
+    assert route in check_mixes(logits, [filters] * 16, "joint", sizes=[2])[2]
+
+
+@pytest.mark.parametrize("count", [128, 129, 256, 257])
+@pytest.mark.parametrize("k", [2, 64, 65, 128, 129])
+def test_each_way_to_decide_among_candidates(k, count):
+    # With no other finite logit, these are exactly the candidates.
+    logits = torch.full((2, 9000), -torch.inf, device="cuda")
+    logits[:, 4096 : 4096 + count] = torch.randint(2, (2, count), device="cuda")
+    check_mixes(logits, [{"top_k": k}, {"top_k": k, "top_p": 0.77}], "sequential")
+
+
+def test_a_nucleus_wider_than_the_first_guess():
+    # The tail is flat, so the last kept token is as light as the mean dropped one.
+    logits = torch.zeros(4, 30_000, device="cuda")
+    logits[:, 7] = 9
+    check_mixes(logits, [{"top_p": p} for p in [0.3, 0.9, 0.999, 0.9999999]], "joint")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_logits_too_long_to_remember(dtype):
+    rows = [MIXES[name] for name in ["greedy", "temperature", "p", "min_p", "joint_40"]]
+    check_mixes(make_logits("softmax", len(rows), 700_001, "cuda").to(dtype), rows, "joint")
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("k", [0, 1, 50, 1025])
 def test_invalid_rows_leave_each_route(k):
     probs = make_rows("softmax", 1, 70_001, "cuda")
     probs[0, -1] = float("nan")
     for blocks in CLUSTER_SIZES:
-        assert launch(probs, [k], blocks) == ([-1], [Route.INVALID])
+        assert launch(probs, [{"top_k": k}], blocks) == ([-1], [Route.INVALID])
 
 
 @pytest.mark.sanitize
@@ -104,7 +198,7 @@ def test_candidates_fill_the_leader_exactly(ties, route):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize(("k", "hot"), [(0, -1), (3, 0), (1025, -1)])
+@pytest.mark.parametrize(("k", "hot"), [(0, -1), (1, 0), (1, -1), (3, 0), (1025, -1)])
 def test_winners_in_the_unaligned_edges(k, hot, dtype):
     probs = (make_rows("uniform", 1, 2003, "cuda") * 1e-6).to(dtype)[:, 1:]
     probs[0, hot] = 1
@@ -115,7 +209,7 @@ def test_winners_in_the_unaligned_edges(k, hot, dtype):
 @pytest.mark.parametrize("pattern", ["softmax", "four_values"])
 def test_rows_too_long_to_remember(pattern):
     # Past 40 steps for the two smallest clusters, and within them for the others.
-    check_race(make_rows(pattern, 2, 40 * 8192 + 8, "cuda"), [50, 1000])
+    check_race(make_rows(pattern, 4, 40 * 8192 + 8, "cuda"), [1, 50, 1000, 2000])
 
 
 @pytest.mark.parametrize("pattern", ["softmax", "floor_with_peak", "four_values"])
@@ -130,7 +224,9 @@ def test_planned_launches_with_a_shared_seed(rows):
     top_k = torch.tensor(ks, device="cuda")
     tokens = sl.sample_from_probs(probs, top_k=top_k, seed=SEED, offset=OFFSET).tolist()
     for i in {*range(4), *range(rows - 4, rows)}:
-        assert tokens[i] == oracle.race_token(probs[i], ks[i], SEED, OFFSET, i)
+        assert tokens[i] == oracle.race_token(
+            oracle.Filtered(probs[i], top_k=ks[i]), SEED, OFFSET, i
+        )
 
 
 def test_pivots_that_all_fail():
@@ -140,19 +236,20 @@ def test_pivots_that_all_fail():
     assert check_race(probs, [50]) == {blocks: [Route.GATHER] for blocks in CLUSTER_SIZES}
 
 
-# (heat, number, offset) at which SEED's uniform is within 2^-26 of 0, or of 1.
-EXTREME_WORDS = [(1, 0, 6195262), (1, 0, 146668284), (2, 0, 64520420), (2, 0, 66249318)]
+# (ticket, offset) at which SEED's uniform is within 2^-26 of 0, or of 1.
+EXTREME_WORDS = [(1 << 24, 6195262), (1 << 24, 146668284), (1 << 31, 47261114), (1 << 31, 17794757)]
 
 
-@pytest.mark.parametrize(("heat", "number", "offset"), EXTREME_WORDS)
+@pytest.mark.parametrize(("number", "offset"), EXTREME_WORDS)
 @pytest.mark.parametrize("hot", [0, 1, 998])
-def test_extreme_random_words_never_draw_a_zero(heat, number, offset, hot):
-    (uniform,) = oracle.race_uniforms(SEED, offset, 0, heat, np.array([number]))
+def test_extreme_random_words_never_draw_a_zero(number, offset, hot):
+    (uniform,), _ = oracle.race_uniforms(SEED, offset, 0, np.array([number]))
     assert min(uniform, 1 - uniform) < 2**-26
     probs = torch.zeros(1000, device="cuda")
     probs[hot] = 1e-30
     for k in [None, 50]:
         assert sl.sample_from_probs(probs, top_k=k, seed=SEED, offset=offset) == hot
+        assert sl.sample(probs.log(), top_k=k, seed=SEED, offset=offset) == hot
 
 
 @pytest.mark.parametrize("vocabulary", [151_936, 300_000])
@@ -162,7 +259,7 @@ def test_a_seeded_call_is_one_launch_with_no_scratch(vocabulary):
     seeds, out = torch.arange(16, device="cuda").view(2, 8)
     allocations = torch.cuda.memory_stats()["allocation.all.allocated"]
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        sl.sample_from_probs(probs, top_k=top_k, seed=seeds, offset=4, out=out)
+        sl.sample(probs, temperature=0.7, top_k=top_k, top_p=0.9, seed=seeds, offset=4, out=out)
         torch.cuda.synchronize()
     kernels = [event.name for event in profile.events() if event.device_type.name == "CUDA"]
     assert len(kernels) == 1

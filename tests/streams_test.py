@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import sortilege as sl
-from tools.bench.rows import make_rows
+from tests.cases import MIXES, as_tensors
+from tools.bench.rows import make_logits, make_rows
 
 
 def steps(probs, count, seed=3):
@@ -120,6 +121,33 @@ def test_replays_follow_the_data_and_the_offset(dtype):
         offset.fill_(step)
         graph.replay()
         assert torch.equal(tokens, sl.sample_from_probs(probs, top_k=50, seed=1, offset=step))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=["kernel", "portable"])
+def test_a_serving_step_in_a_graph_follows_its_filters(dtype):
+    rows = [*MIXES.values()]
+    sources = make_logits("softmax", 2 * len(rows), 50_257, "cuda").to(dtype).view(2, len(rows), -1)
+    logits, filters = torch.empty_like(sources[0]), as_tensors(rows, "cuda")
+
+    def run(after_kernel):
+        # Each kernel reads what the one before it wrote, or overwrites what that one read.
+        tokens, results = torch.arange(len(rows), device="cuda"), []
+        for step in range(200 if dtype == torch.bfloat16 else 2):
+            sl.filter_logits(sources[step % 2], min_p=1e-6, out=logits)
+            after_kernel()
+            tokens = sl.sample(logits, **filters, seed=tokens, offset=tokens)
+            after_kernel()
+            results.append(sl.logprobs(logits, tokens, **filters).logprob)
+            after_kernel()
+        return torch.stack(results)
+
+    graph, results = capture(lambda: run(lambda: None))
+    for _ in range(2):
+        for values in filters.values():
+            values.copy_(values.roll(1))
+        graph.replay()
+        assert torch.equal(results, run(torch.cuda.synchronize))
 
 
 @pytest.mark.gpu

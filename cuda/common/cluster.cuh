@@ -56,6 +56,7 @@ class Exchange {
   // Two of everything, since a peer may be one round ahead.
   struct Storage {
     uint4 messages[2][kBlocks];
+    uint64_t addends[2][kBlocks][kWarpLanes];
     uint64_t barriers[2];
 
     // For one thread, before JoinCluster.
@@ -83,6 +84,15 @@ class Exchange {
                                    Map(Barrier(), rank), bytes);
   }
 
+  // For the whole block, in place of Declare, where each block knows how much it will be sent.
+  __device__ void Expect(uint32_t bytes) {
+    if (threadIdx.x < kBlocks)
+      Declare(threadIdx.x, threadIdx.x == ClusterRank<kBlocks>() ? bytes : 0);
+  }
+
+  // Which of two buffers this round may use.
+  __device__ int parity() const { return round_ % 2; }
+
   // Ends the round, once every block has declared and all that it declared has come.
   __device__ void Wait() {
     namespace ptx = cuda::ptx;
@@ -107,6 +117,25 @@ class Exchange {
     Wait();
     return messages[threadIdx.x % kBlocks];
   }
+
+  // A round for the first warp alone, which the others have to Skip. Each lane gets the sum of its
+  // values in all the blocks.
+  template <typename Integer>
+  __device__ Integer SumByLane(Integer value) {
+    auto* addends = reinterpret_cast<Integer*>(storage_.addends[round_ % 2]) + Lane();
+#pragma unroll 2
+    for (int rank = 0; rank < kBlocks; ++rank) {
+      Send(rank, &addends[ClusterRank<kBlocks>() * kWarpLanes], value);
+    }
+    if (Lane() < kBlocks) Declare(Lane(), kWarpLanes * sizeof(Integer));
+    Wait();
+    Integer sum = 0;
+#pragma unroll 8
+    for (int rank = 0; rank < kBlocks; ++rank) sum += addends[rank * kWarpLanes];
+    return sum;
+  }
+
+  __device__ void Skip(int rounds) { round_ += rounds; }
 
  private:
   __device__ uint4* Messages() { return storage_.messages[round_ % 2]; }

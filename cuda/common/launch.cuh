@@ -28,6 +28,10 @@ __device__ inline void PrefetchIntoL2(const void* address, uint32_t bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
 }
 
+__device__ inline void PrefetchIntoL2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 inline cudaError_t CountMultiprocessors(int* count) {
   int device;
   SORTILEGE_RETURN_IF_ERROR(cudaGetDevice(&device));

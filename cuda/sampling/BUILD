@@ -10,13 +10,47 @@ cc_library(
     deps = ["//cuda/select:shape"],
 )
 
-cuda_library(
-    name = "sample",
-    srcs = ["sample.cu"],
-    hdrs = ["sample.h"] + glob(["*.cuh"]),
+cc_library(
+    name = "arguments",
+    hdrs = ["sample.h"],
+    deps = ["//cuda/common:dtype"],
+)
+
+# The kernels for each kind of input, as targets of their own that compile in parallel.
+KINDS = {
+    "{}_{}".format(
+        dtype.lower(),
+        kind,
+    ): [
+        "-DSORTILEGE_DTYPE=k" + dtype,
+        "-DSORTILEGE_ARE_LOGITS={}".format(int(kind == "logits")),
+    ]
+    for dtype in [
+        "Float32",
+        "Float16",
+        "Bfloat16",
+    ]
+    for kind in [
+        "logits",
+        "probabilities",
+    ]
+}
+
+[cuda_library(
+    name = name,
+    srcs = ["kernel.cu"],
+    hdrs = glob(["*.cuh"]),
+    copts = copts,
     deps = [
+        ":arguments",
         ":plan",
         "//cuda/common",
         "//cuda/select",
     ],
+) for name, copts in KINDS.items()]
+
+cuda_library(
+    name = "sample",
+    srcs = ["sample.cu"],
+    deps = [":arguments"] + [":" + name for name in KINDS],
 )

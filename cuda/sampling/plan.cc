@@ -16,11 +16,8 @@ int RoomyGrid(int multiprocessors) { return multiprocessors * 3 / 4; }
 
 // The most steps that a block should take before its row is split further.
 int StepLimit(int64_t rows, int blocks, int multiprocessors) {
-  if (rows * 2 * blocks <= RoomyGrid(multiprocessors)) return kFewSteps;
-  // With a multiprocessor to each block, long slices pay for the selection only once.
-  if (rows * blocks <= multiprocessors) return select::kMaxRememberedSteps;
-  // In several waves, shorter ones are still in L2 when their winners are read again.
-  return select::kMaxRememberedSteps / 2;
+  // In a full GPU, long slices pay for the selection the fewest times.
+  return rows * 2 * blocks <= RoomyGrid(multiprocessors) ? kFewSteps : select::kMaxRememberedSteps;
 }
 
 }  // namespace

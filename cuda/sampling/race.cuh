@@ -16,8 +16,17 @@
 
 namespace sortilege::sampling {
 
-// The top byte of the Philox counter. It is never 0, which PyTorch's own kernels use.
-enum class Heat : uint32_t { kTokens = 1, kGroups = 2 };
+// The last word of the Philox counter. Its top byte is never 0, as it is in PyTorch's own kernels.
+struct Ticket {
+  uint32_t word;
+
+  __device__ static Ticket OfToken(uint32_t index) { return {1u << 24 | index}; }
+
+  // For this lane, in one of up to 256 stages of a draw from a survey.
+  __device__ static Ticket OfDraw(uint32_t draw, uint32_t stage) {
+    return {1u << 31 | draw << 13 | stage << 5 | Lane()};
+  }
+};
 
 // -log(1 - u), to a relative 3e-6. The fast logarithm is too coarse for small u, where the series
 // takes over. log1pf would do too, but it is a longer chain of instructions, with a branch.
@@ -28,61 +37,52 @@ __device__ inline float MinusLogOfOneMinus(float u) {
   return u < 1 / 16.f ? series : direct;
 }
 
+// One over a waiting time. It takes 64 random bits, so that a token with 2^-50 of the mass still
+// has its chance.
+__device__ inline float PaceOf(uint32_t high, uint32_t low) {
+  // Setting a bit and rounding down keep it strictly between 0 and 1.
+  const float uniform = __ull2float_rz(uint64_t{high} << 32 | low | 1) * 0x1p-64f;
+  return __fdividef(1.0f, MinusLogOfOneMinus(uniform));
+}
+
 struct RandomStream {
   uint64_t seed;
   uint64_t offset;
   uint32_t row;  // 0 where each row has a seed of its own.
 
-  // From 64 random bits, so that a token with 2^-50 of the mass still has its chance. `number` is
-  // below 2^24.
-  __device__ float WaitingTime(Heat heat, uint32_t number) const {
-    const uint4 counter = {uint32_t(offset), uint32_t(offset >> 32), row,
-                           uint32_t(heat) << 24 | number};
+  // Two independent ones.
+  __device__ float2 Paces(Ticket ticket) const {
+    const uint4 counter = {uint32_t(offset), uint32_t(offset >> 32), row, ticket.word};
     const uint4 words = curand_Philox4x32_10(counter, {uint32_t(seed), uint32_t(seed >> 32)});
-    // Setting a bit and rounding down keep it strictly between 0 and 1.
-    const float uniform = __ull2float_rz(uint64_t{words.x} << 32 | words.y | 1) * 0x1p-64f;
-    return MinusLogOfOneMinus(uniform);
+    return {PaceOf(words.x, words.y), PaceOf(words.z, words.w)};
   }
 };
 
-// A weight over a time, as an integer that grows with it and is 0 only for no weight. The ratio
-// outruns the range of a float, so this is a double cut down to 9 bits of exponent and 23 of
-// fraction.
-__device__ inline uint32_t Score(float weight, float time) {
-  constexpr int kDroppedBits = 52 - 23;
-  constexpr double kIntoRange = 0x1p256;  // Exponents from -255 to 256 then wrap to 0 to 511.
-  return __double_as_longlong(weight * kIntoRange * __fdividef(1.0f, time)) >> kDroppedBits;
+// An integer that grows with weight / time, and is 0 for no weight.
+__device__ inline uint32_t Score(float weight, float pace) {
+  return __float_as_uint(fabsf(weight * pace));
 }
 
-struct alignas(16) Entrant {
+// A race among the lanes of a warp. Equal scores go to the first.
+__device__ inline int WinningLane(float weight, float pace) {
+  return FirstLaneWithMax(Score(weight, pace));
+}
+
+// A token in a race. Equal scores go to the larger key.
+struct Entrant {
   uint32_t score;  // 0 for no entrant.
   select::Key key;
 
-  // Equal scores go to the larger key.
   __device__ void Challenge(const Entrant& other) {
     if (other.score > score || (other.score == score && other.key > key)) *this = other;
   }
 };
 
-__device__ inline Entrant WarpWinner(Entrant entrant) {
-  const uint32_t score = WarpMax(entrant.score);
-  const select::Key key = entrant.score == score ? entrant.key : 0;
-  const uint32_t high = WarpMax(key >> 32);
-  const uint32_t low = WarpMax(key >> 32 == high ? uint32_t(key) : 0);
-  return {score, select::Key{high} << 32 | low};
-}
-
-struct RaceStorage {
-  Entrant warps[select::kWarps];
-  uint32_t counts[select::kWarps];
+struct Winner {
+  __device__ Entrant operator()(Entrant entrant) const {
+    const uint32_t score = WarpMax(entrant.score);
+    return {score, WarpMax(entrant.score == score ? entrant.key : 0)};
+  }
 };
-
-// For a whole block, with a __syncthreads between calls.
-__device__ inline Entrant BlockWinner(Entrant entrant, RaceStorage& storage) {
-  entrant = WarpWinner(entrant);
-  if (Lane() == 0) storage.warps[Warp()] = entrant;
-  __syncthreads();
-  return WarpWinner(storage.warps[threadIdx.x % select::kWarps]);
-}
 
 }  // namespace sortilege::sampling

@@ -1,4 +1,4 @@
-// Exact top-k sampling from probabilities, in one launch and with no scratch memory.
+// The sampler: one launch, and no scratch memory, for each of the things that it can be asked.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -16,35 +16,73 @@ constexpr int kMaxRows = (1 << 27) - 1;  // Times the largest cluster, that fits
 struct RowParameter {
   const void* data = nullptr;
   int64_t stride = 0;
-  int64_t constant = 0;
-  Dtype dtype = Dtype::kInt64;  // Or int32; for top_k, also float32.
+  int64_t constant = 0;         // The bits of a value of this dtype.
+  Dtype dtype = Dtype::kInt64;  // Or int32; for a filter, also float32.
 };
 
-enum Parameter { kTopK, kSeed, kOffset, kParameterCount };
+enum Parameter {
+  kTemperature,
+  kTopK,
+  kTopP,
+  kMinP,
+  kFilterCount,
+  kSeed = kFilterCount,
+  kOffset,
+  kScoredToken,
+  kParameterCount
+};
 
-// The way that a row went through the kernel. It never changes the token.
-enum class Route : int32_t { kInvalid, kGather, kRadixThenGather, kWholeRow, kRadixThenWholeRow };
+// Whose mass top-p measures: what top-k left, the whole row's, or what top-k and min-p left.
+enum class Order { kSequential, kJoint, kMinPFirst };
+
+// The way that a row went through the kernel. It never changes a result.
+enum class Route : int32_t {
+  kInvalid,
+  kGreedy,
+  kGather,
+  kRadixThenGather,
+  kFirstDraw,  // The wide route, and then the furthest of these that was reached there.
+  kSieve,
+  kLaterRound,
+  kTooCloseToCall,
+};
+
+template <typename Value>
+struct RowOutput {
+  Value* data = nullptr;
+  int64_t stride = 0;  // From row to row, in elements.
+};
 
 struct SampleArguments {
-  const void* probabilities;  // Each row is contiguous.
+  const void* values;  // Each row is contiguous.
   Dtype dtype;
+  bool are_logits;  // Or else probabilities, which take no temperature and give only tokens.
   int rows;
   int vocabulary;
   int64_t row_stride;
 
   RowParameter parameters[kParameterCount];
+  Order order;
   bool seed_is_shared;
-
   int64_t invalid_token;
-  int64_t* tokens;
-  int64_t token_stride;
+
+  // The outputs that are present say what to do. `filtered` comes alone, and may be `values`. The
+  // two log-probabilities come together: of the drawn token, or without `tokens` of kScoredToken.
+  RowOutput<int64_t> tokens;
+  RowOutput<float> logprobs;
+  RowOutput<float> raw_logprobs;
+  RowOutput<void> filtered;
 
   // For tests, which show that each route is reached and that launch shapes agree.
-  Route* routes = nullptr;  // One for each row.
-  int cluster_blocks = 0;   // Overrides the plan's, unless 0.
+  RowOutput<Route> routes;
+  int cluster_blocks = 0;  // Overrides the plan's, unless 0.
 };
 
 // Launches on the current device.
 cudaError_t Sample(const SampleArguments& arguments, cudaStream_t stream);
+
+// The same for one kind of input. Each is compiled from kernel.cu on its own, so in parallel.
+template <Dtype kDtype, bool kAreLogits>
+cudaError_t SampleAs(const SampleArguments& arguments, cudaStream_t stream);
 
 }  // namespace sortilege::sampling

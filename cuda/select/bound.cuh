@@ -19,25 +19,26 @@ constexpr int kGroups = kTurnVectors;
 constexpr int kMaxPivotK = kGroups / 2;
 static_assert(kGroups == 4 * kWarpLanes && kGroups <= kThreads);
 
+template <int kBlocks>
 struct BoundStorage {
-  uint4 block_groups[kGroups / 4];
+  static constexpr int kBlockQuads = kGroups / 4 / kBlocks;
+
+  uint4 block_groups[kBlockQuads];
   uint4 row_groups[kGroups / 4];
   uint32_t pivot_counts[kWarpLanes];
   alignas(8) LevelRange warps[kWarps];
 
   // For the whole block, before JoinCluster.
   __device__ void Open() {
-    if (threadIdx.x < kWarpLanes) {
-      block_groups[threadIdx.x] = {};
-      pivot_counts[threadIdx.x] = 0;
-    }
+    if (threadIdx.x < kBlockQuads) block_groups[threadIdx.x] = {};
+    if (threadIdx.x < kWarpLanes) pivot_counts[threadIdx.x] = 0;
   }
 };
 
 // Every block gets all the groups' maxima, and tries a quarter of them as the bound at once.
-template <typename Row>
-__device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage& storage,
-                                    Exchange<Row::kBlocks>& exchange) {
+template <typename Row, typename Meanwhile>
+__device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage<Row::kBlocks>& storage,
+                                    Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
   atomicMax(reinterpret_cast<uint32_t*>(storage.block_groups) + threadIdx.x % Row::kRun,
             thread_max);
   __syncthreads();
@@ -48,6 +49,7 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage& st
                   storage.block_groups[quad]);
   }
   if (threadIdx.x < Row::kBlocks) exchange.Declare(threadIdx.x, kBlockQuads * sizeof(uint4));
+  meanwhile();
   exchange.Wait();
 
   // Each lane has a pivot, and each warp counts how many of its share of the groups reach it.
@@ -73,16 +75,19 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage& st
 }
 
 // Each block bisects for a level that its share of k reaches, and the least of those is the bound.
-template <typename Row>
+template <typename Row, typename Meanwhile>
 __device__ LevelRange BoundByBisection(const ThreadMaxima<Row>& maxima, uint32_t k,
-                                       BoundStorage& storage, Exchange<Row::kBlocks>& exchange) {
-  constexpr int kBlockGroups = ThreadMaxima<Row>::kParts * kThreads;
+                                       BoundStorage<Row::kBlocks>& storage,
+                                       Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
+  // Each part costs a barrier at each step, and a large cluster has enough groups without.
+  constexpr int kParts =
+      Row::kBlocks * kThreads >= 4 * kMaxGatheredK ? 1 : ThreadMaxima<Row>::kParts;
+  const uint32_t parts[] = {kParts == 1 ? maxima.Max() : maxima.parts[0], maxima.parts[kParts - 1]};
+  constexpr int kBlockGroups = kParts * kThreads;
   static_assert(kBlockGroups * Row::kBlocks >= kMaxGatheredK, "Too few groups for the largest k");
   const int share = (k + Row::kBlocks - 1) / Row::kBlocks;
 
-  uint32_t least = UINT32_MAX;
-  for (const uint32_t part : maxima.parts) least = min(least, part);
-  LevelRange warp = {WarpMin(least), WarpMax(maxima.Max())};
+  LevelRange warp = {WarpMin(min(parts[0], parts[kParts - 1])), WarpMax(maxima.Max())};
   if (Lane() == 0) storage.warps[Warp()] = warp;
   __syncthreads();
   warp = storage.warps[threadIdx.x % kWarps];
@@ -91,31 +96,37 @@ __device__ LevelRange BoundByBisection(const ThreadMaxima<Row>& maxima, uint32_t
   uint32_t high = top;
 
   // Equal maxima cannot be told apart, so the count that is good enough grows as the search lasts.
+  uint32_t stride = Row::Format::kUsualSpread;
   int reached = kBlockGroups;
   for (int enough = share + share / 8; low < high && reached > enough; ++enough) {
-    // A row that is mostly zeros is settled by the first probe.
-    const uint32_t probe = low == 0 ? 1 : high - (high - low) / 2;
+    // The bound is near the top as a rule, and a row that is mostly absent is settled at once.
+    const uint32_t probe = low == 0 ? 1 : high - min((high - low) / 2, stride);
     int count = 0;
-    for (const uint32_t part : maxima.parts) count += __syncthreads_count(part >= probe);
+    for (int i = 0; i < kParts; ++i) count += __syncthreads_count(parts[i] >= probe);
     if (count >= share) {
       low = probe;
       reached = count;
     } else {
       high = probe - 1;
+      stride = min(stride, UINT32_MAX / 4) * 4;
     }
   }
 
   exchange.Announce({low, top});
+  meanwhile();
   const uint4 peer = exchange.Listen();
   return {WarpMin(peer.x), WarpMax(peer.y)};
 }
 
 // At least k elements reach the bound, or else it is 1 and all that can be selected reach it.
-template <typename Row>
-__device__ LevelRange BoundRow(const ThreadMaxima<Row>& maxima, int k, BoundStorage& storage,
-                               Exchange<Row::kBlocks>& exchange) {
-  const LevelRange range = k <= kMaxPivotK ? BoundByPivots<Row>(maxima.Max(), k, storage, exchange)
-                                           : BoundByBisection(maxima, k, storage, exchange);
+// Calls `meanwhile` while messages travel.
+template <typename Row, typename Meanwhile>
+__device__ LevelRange BoundRow(const ThreadMaxima<Row>& maxima, int k,
+                               BoundStorage<Row::kBlocks>& storage,
+                               Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
+  const LevelRange range = k <= kMaxPivotK
+                               ? BoundByPivots<Row>(maxima.Max(), k, storage, exchange, meanwhile)
+                               : BoundByBisection(maxima, k, storage, exchange, meanwhile);
   return {max(range.bound, 1u), range.top};
 }
 

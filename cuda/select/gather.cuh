@@ -15,64 +15,76 @@
 
 namespace sortilege::select {
 
+// The leader's keys are followed by zeros, up to a multiple of this many.
+constexpr int kCandidatePadding = kWarpLanes;
+static_assert(kMaxCandidates % kCandidatePadding == 0);
+
 // In no particular order. Each key has a tag, which the caller derives from it. Tags are worked out
 // before the keys are sent, so that the whole cluster shares that work.
-struct Candidates {
+struct alignas(16) Candidates {
   Key keys[kMaxCandidates];
   uint32_t tags[kMaxCandidates];
 };
 
-struct GatherStorage {
-  union {
-    Candidates candidates;
-    Histogram::Storage histogram;
-  };
+template <int kBlocks>
+union GatherStorage {
+  // With this many bins, a float32 row of up to 2^21 elements takes four passes at most.
+  using Histogram = ClusterHistogram<uint32_t, kBlocks, 13>;
+
+  Candidates candidates;
+  typename Histogram::Storage histogram;
+};
+
+// They start at zero.
+struct GatherCounters {
   uint32_t listed;  // Chunks with a key that reaches.
   uint32_t collected;
-
-  // For one thread, before JoinCluster.
-  __device__ void Open() { listed = collected = 0; }
 };
 
 struct Gathered {
   uint32_t count;
+  Key least;        // The candidates are the keys from here up.
   bool overflowed;  // The bound did not do.
 };
 
 template <typename Row>
 class Gather {
  public:
-  __device__ Gather(const Row& row, GatherStorage& storage, Exchange<Row::kBlocks>& exchange)
-      : row_(row), storage_(storage), exchange_(exchange) {}
+  __device__ Gather(const Row& row, GatherStorage<Row::kBlocks>& storage, GatherCounters& counters,
+                    Exchange<Row::kBlocks>& exchange)
+      : row_(row), storage_(storage), counters_(counters), exchange_(exchange) {}
 
   // For all threads of the cluster. Afterwards the leader's storage holds the candidates, and the
   // other blocks have to exit without another round of messages.
   template <typename Tag>
   __device__ Gathered Run(int k, LevelRange range, const ThreadMaxima<Row>& maxima,
                           ChunkMaxima& chunks, Tag tag) {
-    const auto reaches_bound = [&](uint32_t level, int) { return level >= range.bound; };
+    const LevelThreshold<Format> bound(range.bound);
     if (__builtin_expect(row_.steps() > kMaxRememberedSteps, false)) {
-      ListByReading(reaches_bound);
-    } else if (maxima.Max() >= range.bound) {
-      ListByMaxima(chunks, range.bound);
+      ListByReading(bound);
+    } else if (LanesWhere(maxima.Max() >= range.bound) != 0) {
+      ForEachBit(chunks.Reaching(row_, bound),
+                 [&](int chunk) { List(row_.IndexAtStep(chunk * kChunkSteps)); });
     }
     // A block with far more than its share would take long to find out that they do not fit.
     constexpr int kFairChunks = kMinClusterBlocks * kMaxCandidates / Row::kBlocks;
-    const uint32_t count = Deliver(CollectKeys(reaches_bound, kFairChunks), tag);
-    if (__builtin_expect(count <= kMaxCandidates, true)) return {count, false};
+    const uint32_t count =
+        Deliver(CollectKeys(bound, row_.LeastKeyAt(range.bound), kFairChunks), tag);
+    if (__builtin_expect(count <= kMaxCandidates, true))
+      return {count, row_.LeastKeyAt(range.bound), false};
 
     __syncthreads();
-    if (threadIdx.x == 0) storage_.Open();
-    const Key threshold = SelectByRadix(row_, k, kMaxCandidates - k, range, storage_.histogram);
-    const auto reaches_threshold = [&](uint32_t level, int index) {
-      return level != 0 && row_.KeyOf(level, index) >= threshold;
-    };
-    __syncthreads();  // The list lies where the histogram does.
-    ListByReading(reaches_threshold);
-    return {Deliver(CollectKeys(reaches_threshold, kMaxCandidates), tag), true};
+    if (threadIdx.x == 0) counters_ = {};
+    using Histogram = typename GatherStorage<Row::kBlocks>::Histogram;
+    const Key least =
+        SelectLargest<Histogram>(row_, k, kMaxCandidates - k, range, storage_.histogram, exchange_);
+    ListByReading(row_.ThresholdAt(least));
+    return {Deliver(CollectKeys(row_.ThresholdAt(least), least, kMaxCandidates), tag), least, true};
   }
 
  private:
+  using Format = typename Row::Format;
+
   static constexpr uint32_t kTooMany = kMaxCandidates + 1;
 
   // Where each listed chunk starts. The tags' space is free until the keys are collected.
@@ -84,66 +96,62 @@ class Gather {
   }
 
   __device__ void List(int first_index) {
-    const uint32_t number = TakeNumber(storage_.listed);
+    const uint32_t number = TakeNumber(counters_.listed);
     if (number < kMaxCandidates) list()[number] = first_index;
   }
 
-  // For a thread with a maximum that reaches the bound.
-  __device__ void ListByMaxima(ChunkMaxima& chunks, uint32_t bound) {
-    constexpr int kBatchChunks = kScanSteps / kChunkSteps;
-    uint32_t reaching = 0;
-#pragma unroll
-    for (int first = 0; first < kMaxChunks; first += kBatchChunks) {
-      if (first * kChunkSteps >= row_.steps()) break;
-#pragma unroll
-      for (int chunk = first; chunk < first + kBatchChunks; ++chunk) {
-        if (chunks[chunk] >= bound) reaching |= 1u << chunk;
-      }
-    }
-    while (reaching != 0) {
-      List(row_.IndexAtStep(TakeHighestBit(reaching) * kChunkSteps));
-    }
-  }
-
   // For when the maxima were not remembered, or cannot tell ties apart.
-  template <typename Reaches>
-  __device__ void ListByReading(Reaches reaches) {
+  template <typename Threshold>
+  __device__ void ListByReading(const Threshold& threshold) {
     int last_listed = -1;
     row_.ForEachVector([&](int step, const typename Row::Vector& vector) {
       const int chunk_step = step / kChunkSteps * kChunkSteps;
-      if (chunk_step != last_listed && Reaching(vector, row_.IndexAtStep(step), reaches) != 0) {
+      if (chunk_step != last_listed &&
+          threshold.Reaching(vector, row_.IndexAtStep(step)).ToBits() != 0) {
         List(row_.IndexAtStep(chunk_step));
         last_listed = chunk_step;
       }
     });
   }
 
-  // Stores this block's keys that reach, from the listed chunks and the row's edges. Returns
-  // their number, or kTooMany.
-  template <typename Reaches>
-  __device__ uint32_t CollectKeys(Reaches reaches, uint32_t max_chunks) {
+  // Stores this block's keys that reach the threshold, which is at `least`, from the listed chunks
+  // and the row's edges. Returns their number, or kTooMany.
+  template <typename Threshold>
+  __device__ uint32_t CollectKeys(const Threshold& threshold, Key least, uint32_t max_chunks) {
     const uint32_t edge = row_.LevelAt(row_.EdgeIndex());
     __syncthreads();
-    const uint32_t listed = storage_.listed;
+    const uint32_t listed = counters_.listed;
     if (listed > max_chunks) return kTooMany;
 
     const auto collect = [&](uint32_t level, int index) {
-      const uint32_t slot = TakeNumber(storage_.collected);
+      const uint32_t slot = TakeNumber(counters_.collected);
       if (slot < kMaxCandidates) storage_.candidates.keys[slot] = row_.KeyOf(level, index);
     };
+    const auto start_of = [&](uint32_t i) -> int {
+      if (i >= listed * kChunkSteps) return row_.length();
+      return list()[i / kChunkSteps] + i % kChunkSteps * Row::kStepElements;
+    };
+    if (LanesWhere(threadIdx.x < listed * kChunkSteps) != 0) {
+      int first_index = start_of(threadIdx.x);
+      typename Row::Vector vector = row_.BodyVectorAt(first_index);
+      const auto reaching = [&] { return threshold.Reaching(vector, first_index).ToBits(); };
+      const auto take = [&](int element) {
+        collect(vector.LevelAt(element), first_index + element);
+      };
+      // In a long list, each vector arrives while the one before it is looked through.
 #pragma unroll 1
-    for (uint32_t i = threadIdx.x; i < listed * kChunkSteps; i += kThreads) {
-      const int first_index = list()[i / kChunkSteps] + i % kChunkSteps * Row::kStepElements;
-      if (!row_.IsInBody(first_index)) continue;
-      const typename Row::Vector vector = row_.BodyVectorAt(first_index);
-      for (uint32_t reaching = Reaching(vector, first_index, reaches); reaching != 0;) {
-        const int element = TakeHighestBit(reaching);
-        collect(vector.At(element), first_index + element);
+      for (uint32_t first = kThreads; first < listed * kChunkSteps; first += kThreads) {
+        const int next_index = start_of(first + threadIdx.x);
+        const typename Row::Vector next = row_.BodyVectorAt(next_index);
+        ForEachBit(reaching(), take);
+        first_index = next_index;
+        vector = next;
       }
+      ForEachBit(reaching(), take);
     }
-    if (reaches(edge, row_.EdgeIndex())) collect(edge, row_.EdgeIndex());
+    if (edge != 0 && row_.KeyOf(edge, row_.EdgeIndex()) >= least) collect(edge, row_.EdgeIndex());
     __syncthreads();
-    return min(storage_.collected, kTooMany);
+    return min(counters_.collected, kTooMany);
   }
 
   // Returns the cluster's number of keys. If they fit, appends all others to the leader's own.
@@ -163,6 +171,7 @@ class Gather {
     if (total > kMaxCandidates) return total;
 
     if (Row::Rank() == kLeader) {
+      if (threadIdx.x < -total % kCandidatePadding) candidates.keys[total + threadIdx.x] = 0;
       __syncthreads();
       if (threadIdx.x == 0) exchange_.Declare(kLeader, 0);
       exchange_.Wait();
@@ -177,24 +186,9 @@ class Gather {
     return total;
   }
 
-  // A bit for each element.
-  template <typename Reaches>
-  __device__ static uint32_t Reaching(const typename Row::Vector& vector, int first_index,
-                                      Reaches reaches) {
-    uint32_t bits = 0;
-#pragma unroll
-    for (int i = 0; i < Row::kWidth; ++i) bits |= reaches(vector.levels[i], first_index + i) << i;
-    return bits;
-  }
-
-  __device__ static int TakeHighestBit(uint32_t& bits) {
-    const int bit = 31 - __clz(bits);
-    bits ^= 1u << bit;
-    return bit;
-  }
-
   const Row& row_;
-  GatherStorage& storage_;
+  GatherStorage<Row::kBlocks>& storage_;
+  GatherCounters& counters_;
   Exchange<Row::kBlocks>& exchange_;
 };
 

@@ -8,21 +8,40 @@
 
 namespace sortilege::select {
 
-// The largest levels that a thread saw. In a small cluster it keeps one for its even elements and
-// one for its odd ones, so that the cluster still has twice kMaxGatheredK of them.
+// The largest levels that a thread saw. It keeps one for its even elements and one for its odd ones
+// where that is free, or where the cluster would have fewer than twice kMaxGatheredK.
 template <typename Row>
 struct ThreadMaxima {
-  static constexpr int kParts = std::max(2 * kMaxGatheredK / (Row::kBlocks * kThreads), 1);
+  static constexpr int kParts =
+      std::max(2 * kMaxGatheredK / (Row::kBlocks * kThreads), Row::Format::kPerWord);
+  static_assert(kParts <= 2);
   uint32_t parts[kParts];
 
-  __device__ uint32_t Max() const { return MaxOf(parts); }
+  __device__ uint32_t Max() const { return max(parts[0], parts[kParts - 1]); }
 };
 
-// For each thread, the maximum of each chunk of its steps. They tell which vectors to read again.
+// For each thread and each chunk of its steps, a word that has the highest element. They tell which
+// vectors to read again.
 struct ChunkMaxima {
-  uint32_t maxima[kMaxChunks][kThreads];
+  uint32_t words[kMaxChunks][kThreads];
 
-  __device__ uint32_t& operator[](int chunk) { return maxima[chunk][threadIdx.x]; }
+  __device__ uint32_t& operator[](int chunk) { return words[chunk][threadIdx.x]; }
+
+  // A bit for each of this thread's chunks.
+  template <typename Row>
+  __device__ uint32_t Reaching(const Row& row, LevelThreshold<typename Row::Format> threshold) {
+    constexpr int kBatchChunks = kScanSteps / kChunkSteps;
+    uint32_t reaching = 0;
+#pragma unroll
+    for (int first = 0; first < kMaxChunks; first += kBatchChunks) {
+      if (first * kChunkSteps >= row.steps()) break;
+#pragma unroll
+      for (int chunk = first; chunk < first + kBatchChunks; ++chunk) {
+        if (threshold.Reaching((*this)[chunk]) != 0) reaching |= 1u << chunk;
+      }
+    }
+    return reaching;
+  }
 };
 static_assert(kScanSteps % kChunkSteps == 0 && kMaxRememberedSteps % kScanSteps == 0,
               "Batches have to hold whole chunks, and be remembered whole");
@@ -33,31 +52,63 @@ using ScanBatch = typename Row::template Batch<kScanSteps>;
 // The caller loads the first batch, so that it can do so before it knows that it will scan.
 template <typename Row>
 __device__ ThreadMaxima<Row> ScanRow(const Row& row, ScanBatch<Row> batch, ChunkMaxima& chunks) {
-  constexpr int kParts = ThreadMaxima<Row>::kParts;
-  const uint32_t edge = row.LevelAt(row.EdgeIndex());
-  ThreadMaxima<Row> maxima = {};
+  using Format = typename Row::Format;
+  constexpr int kWords = ThreadMaxima<Row>::kParts / Format::kPerWord;
+  const uint32_t edge = row.BitsAt(row.EdgeIndex());
+  uint32_t highest[2] = {Format::kAbsent, Format::kAbsent};
 #pragma unroll 1
   for (int first_step = 0;;) {
     // The chunks of a row that is too long to remember are stored anywhere, and never read.
     const int first_chunk = first_step < kMaxRememberedSteps ? first_step / kChunkSteps : 0;
 #pragma unroll
     for (int chunk = 0; chunk < kScanSteps / kChunkSteps; ++chunk) {
-      ThreadMaxima<Row> own = {};
+      uint32_t own[2] = {Format::kAbsent, Format::kAbsent};
 #pragma unroll
-      for (int i = 0; i < kChunkSteps * Row::kWidth; ++i) {
-        const uint32_t level = batch[chunk * kChunkSteps + i / Row::kWidth].levels[i % Row::kWidth];
-        own.parts[i % kParts] = max(own.parts[i % kParts], level);
+      for (int i = 0; i < kChunkSteps * kVectorWords; ++i) {
+        const uint32_t word = batch[chunk * kChunkSteps + i / kVectorWords].words[i % kVectorWords];
+        own[i % kWords] = Format::Higher(own[i % kWords], word);
       }
-      chunks[first_chunk + chunk] = own.Max();
+      chunks[first_chunk + chunk] = kWords == 1 ? own[0] : Format::Higher(own[0], own[1]);
 #pragma unroll
-      for (int i = 0; i < kParts; ++i) maxima.parts[i] = max(maxima.parts[i], own.parts[i]);
+      for (int i = 0; i < kWords; ++i) highest[i] = Format::Higher(highest[i], own[i]);
     }
     first_step += kScanSteps;
     if (first_step >= row.steps()) break;
     batch = row.template LoadBatch<kScanSteps>(first_step);
   }
-  maxima.parts[0] = max(maxima.parts[0], edge);
+
+  ThreadMaxima<Row> maxima;
+#pragma unroll
+  for (int i = 0; i < ThreadMaxima<Row>::kParts; ++i) {
+    const uint32_t word = highest[i / Format::kPerWord];
+    maxima.parts[i] = Format::Level(Format::BitsAt(word, i % Format::kPerWord));
+  }
+  maxima.parts[0] = max(maxima.parts[0], Format::Level(edge));
   return maxima;
+}
+
+// After the scan of a row that is remembered: a key whose maximum over the cluster is the row's
+// largest. Only the threads that saw their warp's highest level look for its index.
+template <typename Row>
+__device__ Key LargestKeyOfWarp(const Row& row, const ThreadMaxima<Row>& maxima,
+                                ChunkMaxima& chunks) {
+  const uint32_t top = WarpMax(maxima.Max());
+  if (maxima.Max() != top) return 0;
+  const LevelThreshold<typename Row::Format> threshold(top);
+  const Key edge = row.LevelAt(row.EdgeIndex()) == top ? row.KeyOf(top, row.EdgeIndex()) : 0;
+  const int step = max(0, __ffs(chunks.Reaching(row, threshold)) - 1) * kChunkSteps;
+  typename Row::template Batch<kChunkSteps> vectors;
+#pragma unroll
+  for (int i = 0; i < kChunkSteps; ++i) vectors[i] = row.BodyVectorAt(row.IndexAtStep(step + i));
+
+  // A NaN reaches no threshold. It has no index then, but its level still has to be heard.
+  Key key = row.LeastKeyAt(top);
+#pragma unroll
+  for (int i = kChunkSteps - 1; i >= 0; --i) {
+    const uint32_t reaching = threshold.Reaching(vectors[i]).ToBits();
+    if (reaching != 0) key = row.KeyOf(top, row.IndexAtStep(step + i) + __ffs(reaching) - 1);
+  }
+  return top == 0 ? 0 : max(key, edge);
 }
 
 }  // namespace sortilege::select

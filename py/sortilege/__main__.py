@@ -26,7 +26,7 @@ def main(_: list[str]) -> None:
         devices[torch.device("cuda", index)] = torch.cuda.get_device_name(index)
     for device, name in devices.items():
         print(f"{device} ({name})")
-        for op in sortilege.__all__:
+        for op in filter(str.islower, sortilege.__all__):
             print(f"  {op}: {_paths.describe(device)}")
 
 

@@ -1,17 +1,18 @@
 from torch import Tensor
 
+from sortilege._sampling_types import Draw, Filters, Scores
+
 CUDA_VERSION: int
 MAX_ROWS: int
 MAX_VOCABULARY: int
 
-def sample_from_probs(
-    probs: Tensor,
-    top_k: Tensor | int,
-    seed: Tensor | int,
-    offset: Tensor | int,
-    seed_is_shared: bool,
-    invalid_token: int,
-    tokens: Tensor,
+def run_sampler(
+    rows: Tensor,
+    are_logits: bool,
+    filters: Filters,
+    draw: Draw | None,
+    scores: Scores | None,
+    filtered: Tensor | None,
     routes: Tensor | None = None,
     cluster_blocks: int = 0,
 ) -> None: ...

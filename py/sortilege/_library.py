@@ -10,9 +10,13 @@ _LIBRARY = torch.library.Library("sortilege", "DEF")  # type: ignore[no-untyped-
 
 
 def register(name: str, signature: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    """`run` serves every device; `fake` makes the outputs, unfilled, for tracing."""
+    """An operator whose outputs carry no gradient.
+
+    `run` serves every device; `fake` makes the outputs, unfilled, for tracing.
+    """
     qualified = f"sortilege::{name}"
     torch.library.define(qualified, signature, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+    _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
     torch.library.register_fake(qualified, fake, lib=_LIBRARY)
     return getattr(torch.ops.sortilege, name).default

@@ -4,22 +4,29 @@ An operator takes each parameter as a pair: a tensor that is 0-d or has one valu
 and a number that counts when the tensor is None.
 """
 
+import math
+import numbers
+from typing import Any
+
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from sortilege import _checks
+from sortilege._sampling_types import ORDERS
 
-RowParameter = tuple[Tensor | None, int]
+RowParameter = tuple[Tensor | None, float]
 
 _INT_OR_TENSOR = "an int or a tensor"
+_REALS = (float, int, torch.SymFloat, torch.SymInt, numbers.Real)
 
 
-def _per_row(name: str, value: Tensor, rows: Tensor, *, allow_floats: bool) -> Tensor:
+def per_row(name: str, value: Tensor, rows: Tensor, *, allow_floats: bool) -> Tensor:
     _checks.check_tensor(name, value, rows.device)
     if not (value.dim() == 1 and rows.dim() == 2 and value.shape[0] == rows.shape[0]):
         value = _flatten(name, value, rows.shape[:-1])
     dtype = value.dtype
-    if dtype is torch.int64 or dtype is torch.int32:
+    if dtype is torch.int64 or dtype is torch.int32 or (dtype is torch.float32 and allow_floats):
         return value
     if dtype is torch.bool or dtype.is_complex or (dtype.is_floating_point and not allow_floats):
         expected = "real numbers" if allow_floats else "integers"
@@ -44,35 +51,86 @@ def _flatten(name: str, value: Tensor, batch: torch.Size) -> Tensor:
     return value.expand(batch).reshape(-1)
 
 
-def top_k(value: Tensor | int | None, rows: Tensor) -> RowParameter:
+def _top_k(value: Tensor | int | None, rows: Tensor) -> RowParameter:
     if value is None:
         return None, 0
     if isinstance(value, Tensor):
-        return _per_row("top_k", value, rows, allow_floats=True), 0
+        return per_row("top_k", value, rows, allow_floats=True), 0
     k = _checks.as_integer("top_k", value, _INT_OR_TENSOR)
     return None, max(0, min(k, _checks.INT64_MAX))
+
+
+def _real(
+    name: str,
+    value: Tensor | float | None,
+    rows: Tensor,
+    off: float,
+    least: float = -math.inf,
+    most: float = math.inf,
+) -> RowParameter:
+    """A number has to be from `least` to `most`."""
+    if value is None:
+        return None, off
+    if isinstance(value, Tensor):
+        return per_row(name, value, rows, allow_floats=True), off
+    if isinstance(value, bool) or not isinstance(value, _REALS):
+        raise TypeError(f"{name} must be a number or a tensor, got {type(value).__name__}")
+    if not (value >= least if most == math.inf else value <= most):
+        limit = f"at least {least}" if most == math.inf else f"at most {most}"
+        raise ValueError(f"{name} must be {limit}, got {value}")
+    if torch.compiler.is_compiling() and not has_static_value(value):
+        # An operator's float argument would be compiled in, once for each value.
+        return torch.ones((), dtype=torch.float32, device=rows.device) * value, off
+    return None, float(value)
+
+
+def filters(
+    rows: Tensor,
+    top_k: Tensor | int | None,
+    top_p: Tensor | float | None,
+    min_p: Tensor | float | None,
+    order: str,
+) -> tuple[Any, ...]:
+    if not isinstance(order, str) or order not in ORDERS:
+        raise ValueError(f"order must be one of {', '.join(ORDERS)}, got {order!r}")
+    return (
+        *_top_k(top_k, rows),
+        *_real("top_p", top_p, rows, off=1.0, least=0),
+        *_real("min_p", min_p, rows, off=0.0, most=1),
+        ORDERS.index(order),
+    )
+
+
+def logit_filters(
+    rows: Tensor, temperature: Tensor | float | None, *others: Any
+) -> tuple[Any, ...]:
+    return *filters(rows, *others), *_real("temperature", temperature, rows, off=1.0, least=0)
 
 
 def _word(name: str, value: Tensor | int, rows: Tensor) -> RowParameter:
     """A seed or an offset, as the int64 that has its low 64 bits."""
     if isinstance(value, Tensor):
-        return _per_row(name, value, rows, allow_floats=False), 0
+        return per_row(name, value, rows, allow_floats=False), 0
     number = _checks.as_integer(name, value, _INT_OR_TENSOR)
     if _checks.INT64_MIN <= number <= _checks.INT64_MAX:
         return None, number
     return None, (number - _checks.INT64_MIN) % 2**64 + _checks.INT64_MIN
 
 
-def seed_and_offset(
+def draw(
+    rows: Tensor,
     seed: Tensor | int | None,
     offset: Tensor | int | None,
     generator: torch.Generator | None,
-    rows: Tensor,
-) -> tuple[RowParameter, RowParameter]:
+    invalid_token: int,
+) -> tuple[Any, ...]:
     """Advances a generator if no seed is given, so call it after all other checks."""
+    invalid_token = _checks.as_integer("invalid_token", invalid_token)
+    if not _checks.INT64_MIN <= invalid_token <= _checks.INT64_MAX:
+        raise ValueError(f"invalid_token must fit int64, got {invalid_token}")
     if seed is None and offset is None:
         drawn = _draw_seed(generator, rows.device)
-        return (drawn, 0), (drawn, 0)
+        return drawn, 0, drawn, 0, invalid_token
     if seed is None or offset is None:
         given = "offset" if seed is None else "seed"
         raise ValueError(
@@ -81,7 +139,7 @@ def seed_and_offset(
         )
     if generator is not None:
         raise ValueError("generator must be None when seed is given, got both")
-    return _word("seed", seed, rows), _word("offset", offset, rows)
+    return *_word("seed", seed, rows), *_word("offset", offset, rows), invalid_token
 
 
 def _draw_seed(generator: torch.Generator | None, device: torch.device) -> Tensor:

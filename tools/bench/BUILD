@@ -47,6 +47,24 @@ py_binary(
     ],
 )
 
+py_binary(
+    name = "logits",
+    srcs = [
+        "logits.py",
+        "logits_contenders.py",
+    ],
+    deps = [
+        ":harness",
+        ":rows",
+        "//py/sortilege",
+    ],
+)
+
+py_binary(
+    name = "save_logits",
+    srcs = ["save_logits.py"],
+)
+
 filegroup(
     name = "bundle_files",
     srcs = glob(["*.py"]) + [":_baselines.so"],

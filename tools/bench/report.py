@@ -1,5 +1,6 @@
 """What every benchmark does around its measurements: progress, peers, a table and JSON."""
 
+import functools
 import importlib
 import json
 import os
@@ -10,7 +11,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 import torch
-from absl import flags, logging
+from absl import app, flags, logging
 from tabulate import tabulate
 from tqdm import tqdm
 
@@ -25,6 +26,17 @@ def require_gpu() -> None:
         sys.exit("The benchmarks need a CUDA GPU, and PyTorch sees none.")
 
 
+def check_choices(given: flags.FlagHolder[Any], known: Sequence[str]) -> None:
+    if not set(given.value) <= set(known):
+        raise app.UsageError(f"--{given.name} takes {', '.join(known)}; got {given.value}")
+
+
+def user_path(name: str) -> Path:
+    """Under `bazel run`, a relative path means the folder that the user ran it from."""
+    return Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), name)
+
+
+@functools.cache
 def import_peer(name: str) -> ModuleType | None:
     try:
         return importlib.import_module(name)
@@ -36,10 +48,13 @@ def import_peer(name: str) -> ModuleType | None:
 def run(cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> None:
     """Prints a table for each timing method. A record is a line, and names its "method"."""
     torch.manual_seed(0)
-    records = [
-        record for case in tqdm(cases, unit="case", disable=None) for record in measure(case)
-    ]
     device = torch.cuda.get_device_name()
+    records: list[Record] = []
+    for case in tqdm(cases, unit="case", disable=None):
+        records += measure(case)
+        if _JSON.value:  # After each case, so that a run that is cut short keeps what it has.
+            results = {"device": device, "torch": torch.__version__, "records": records}
+            user_path(_JSON.value).write_text(json.dumps(results, indent=1), encoding="utf-8")
     print(f"{device}, PyTorch {torch.__version__}. Times are in microseconds.")
     for method in dict.fromkeys(record["method"] for record in records):
         lines = [
@@ -48,8 +63,3 @@ def run(cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> None:
             if record["method"] == method
         ]
         print(f"\n{method}\n\n{tabulate(lines, 'keys', 'github', floatfmt='.2f')}")
-    if _JSON.value:
-        # Under `bazel run`, a relative path means the folder that the user ran it from.
-        path = Path(os.environ.get("BUILD_WORKING_DIRECTORY", "."), _JSON.value)
-        results = {"device": device, "torch": torch.__version__, "records": records}
-        path.write_text(json.dumps(results, indent=1), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Rows of probabilities, from typical to hostile, for the benchmarks and the tests."""
+"""Rows of probabilities or logits, from typical to hostile, for the benchmarks and the tests."""
 
 from collections.abc import Callable
 
@@ -77,3 +77,10 @@ def make_rows(pattern: str, rows: int, vocabulary: int, device: str) -> Tensor:
     """float32, from PyTorch's default generator."""
     noise = torch.rand(rows, vocabulary, device=device)
     return PATTERNS[pattern](noise, torch.arange(vocabulary, device=device)).contiguous()
+
+
+def make_logits(pattern: str, rows: int, vocabulary: int, device: str) -> Tensor:
+    """float32 logits whose softmax follows the pattern. Those of "softmax" are 3 x a normal."""
+    if pattern == "softmax":
+        return 3 * torch.randn(rows, vocabulary, device=device)
+    return make_rows(pattern, rows, vocabulary, device).log()

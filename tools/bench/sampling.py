@@ -62,13 +62,9 @@ def _measure(case: Case) -> list[report.Record]:
 
 
 def main(_: list[str]) -> None:
-    for given, known in [
-        (_PATTERNS, ["all", *PATTERNS]),
-        (_METHODS, list(timing.TIMERS)),
-        (_PEERS, PEERS),
-    ]:
-        if not set(given.value) <= set(known):
-            raise app.UsageError(f"--{given.name} takes {', '.join(known)}; got {given.value}")
+    report.check_choices(_PATTERNS, ["all", *PATTERNS])
+    report.check_choices(_METHODS, list(timing.TIMERS))
+    report.check_choices(_PEERS, PEERS)
     report.require_gpu()
     patterns = list(PATTERNS) if _PATTERNS.value == ["all"] else _PATTERNS.value
     cases = [

@@ -15,8 +15,6 @@ OURS = "sortilege"
 PEERS = ["flashinfer", "vllm", "pytorch"]
 FLASHINFER = ("flashinfer cake", "flashinfer")
 
-_import_peer = functools.cache(report.import_peer)
-
 
 class Contenders:
     """Each method samples from input number `call`, with seeds by row and offsets by call."""
@@ -34,13 +32,13 @@ class Contenders:
     def available(self, peers: Sequence[str]) -> dict[str, Call]:
         calls: dict[str, Call] = {OURS: self._sortilege, "no seed": self._sortilege_unseeded}
         if "flashinfer" in peers:
-            if cake := _import_peer("flashinfer.cake_sampling"):
+            if cake := report.import_peer("flashinfer.cake_sampling"):
                 calls[FLASHINFER[0]] = functools.partial(self._cake, cake)
-            if sampling := _import_peer("flashinfer.sampling"):
+            if sampling := report.import_peer("flashinfer.sampling"):
                 calls[FLASHINFER[1]] = functools.partial(self._flashinfer, sampling)
         if "vllm" in peers:
-            filters = _import_peer("vllm.v1.sample.ops.topk_topp_triton")
-            gumbel = _import_peer("vllm.v1.worker.gpu.sample.gumbel")
+            filters = report.import_peer("vllm.v1.sample.ops.topk_topp_triton")
+            gumbel = report.import_peer("vllm.v1.worker.gpu.sample.gumbel")
             if filters and gumbel:
                 calls["vllm"] = functools.partial(self._vllm, filters, gumbel)
         if "pytorch" in peers:

@@ -1,0 +1,74 @@
+// Reductions over a block or a cluster. Every thread has to call them, and gets the result.
+//
+// `over_warp` does the reduction over a warp, and a value of all zeros has to make no difference to
+// it. Values take up to 16 bytes.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "cuda/common/cluster.cuh"
+#include "cuda/common/warp.cuh"
+
+namespace sortilege {
+
+struct Sum {
+  template <typename Integer>
+  __device__ Integer operator()(Integer value) const {
+    return WarpSum(value);
+  }
+};
+
+struct Maximum {
+  template <typename Integer>
+  __device__ Integer operator()(Integer value) const {
+    return WarpMax(value);
+  }
+};
+
+template <int kWarps>
+class Reducer {
+ public:
+  template <typename Value, typename OverWarp>
+  __device__ Value OverBlock(Value value, OverWarp over_warp) {
+    Share(over_warp(value));
+    value = Shared<Value>();
+    __syncthreads();
+    return over_warp(value);
+  }
+
+  // Takes one round of the exchange, and calls `meanwhile` while the messages travel.
+  template <int kBlocks, typename Value, typename OverWarp, typename Meanwhile>
+  __device__ Value OverCluster(Exchange<kBlocks>& exchange, Value value, OverWarp over_warp,
+                               Meanwhile meanwhile) {
+    Share(over_warp(value));
+    if (IsFirstWarp()) exchange.Announce(Convert<uint4>(over_warp(Shared<Value>())));
+    meanwhile();
+    value = Convert<Value>(exchange.Listen());
+    return over_warp(Lane() < kBlocks ? value : Value{});
+  }
+
+ private:
+  template <typename To, typename From>
+  __device__ static To Convert(const From& from) {
+    static_assert(sizeof(To) <= sizeof(uint4) && sizeof(From) <= sizeof(uint4));
+    To to = {};
+    memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return to;
+  }
+
+  template <typename Value>
+  __device__ void Share(Value value) {
+    if (Lane() == 0) warps_[Warp()] = Convert<uint4>(value);
+    __syncthreads();
+  }
+
+  template <typename Value>
+  __device__ Value Shared() const {
+    return Lane() < kWarps ? Convert<Value>(warps_[Lane()]) : Value{};
+  }
+
+  uint4 warps_[kWarps];
+};
+
+}  // namespace sortilege

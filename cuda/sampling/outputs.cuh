@@ -1,0 +1,93 @@
+// Writing what a route found out about a row.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "cuda/sampling/groups.cuh"
+#include "cuda/sampling/job.cuh"
+
+namespace sortilege::sampling {
+
+template <typename Value>
+__device__ void StoreRow(const RowOutput<Value>& output, int row, Value value) {
+  if (output.data) output.data[row * output.stride] = value;
+}
+
+// Halving keeps the difference finite, as in Logits::Weigher.
+__device__ inline float LogProbability(float logit, float top, float temperature, Mass mass) {
+  const float exponent = 2 * Divide(fmaf(logit, 0.5f, -0.5f * top), temperature);
+  const float others = Divide(mass - MassOf(1), kUnitMass);
+  return logit == -INFINITY ? logit : exponent - log1pf(others);
+}
+
+// For the thread that has the outcome.
+template <typename Row>
+__device__ void StoreLogprobs(const Job<Row>& job) {
+  using Format = typename Row::Format;
+  const Row& row = job.row;
+  const Outcome& outcome = job.outcome;
+  const int64_t token = job.Draws() ? row.IndexOf(outcome.drawn) : job.parameters.scored_token();
+  float logprob = NAN;
+  float raw_logprob = NAN;
+  if (outcome.route != Route::kInvalid && token >= 0 && token < row.length()) {
+    const Key key = job.Draws() ? outcome.drawn : row.KeyOf(row.LevelAt(token), token);
+    const float logit = ValueOf<Format>(row.LevelOf(key));
+    const float top = ValueOf<Format>(outcome.top);
+    logprob = LogProbability(logit, top, job.parameters.temperature(), outcome.kept.mass);
+    if (key < outcome.kept.least) logprob = -INFINITY;
+    raw_logprob = LogProbability(logit, top, 1, outcome.raw_mass);
+  }
+  StoreRow(job.arguments.logprobs, job.row_number, logprob);
+  StoreRow(job.arguments.raw_logprobs, job.row_number, raw_logprob);
+}
+
+// For all threads of the cluster, once none has any more to read. A thread writes just the elements
+// that it reads here, so the output may be the input.
+template <typename Row>
+__device__ void StoreFiltered(const Job<Row>& job, bool is_valid, Key least) {
+  using Format = typename Row::Format;
+  const Row& row = job.row;
+  const RowOutput<void>& output = job.arguments.filtered;
+  auto* elements = static_cast<typename Row::Bits*>(output.data) + job.row_number * output.stride;
+
+  // The pieces are shifted so that the stores are aligned.
+  const int origin = (Row::ElementsBeforeAlignment(elements) - Row::kWidth) % Row::kWidth;
+  const auto threshold = row.ThresholdAt(least);
+#pragma unroll 1
+  for (int piece = job.warp * Row::kBlocks + Row::Rank();
+       origin + piece * Members<Row>::kPieceElements < row.length();
+       piece += select::kWarps * Row::kBlocks) {
+    Members<Row> members(row, piece, Lane(), origin);
+    members.Keep(threshold);
+#pragma unroll
+    for (int step = 0; step < kPieceSteps; ++step) {
+      typename Row::Vector vector = members.vector(step);
+      constexpr uint32_t kNans = ~(Format::kSign * Format::kEach);
+      if (!is_valid) vector = {kNans, kNans, kNans, kNans};
+      const int first = members.IndexAt(step * Row::kWidth);
+      if (first >= 0 && first + Row::kWidth <= row.length()) {
+        *reinterpret_cast<typename Row::Vector*>(elements + first) = vector;
+        continue;
+      }
+#pragma unroll 1
+      for (int index = max(first, 0); index < min(first + Row::kWidth, row.length()); ++index) {
+        elements[index] = vector.BitsAt(index - first);
+      }
+    }
+  }
+}
+
+// For the thread that has the outcome.
+template <typename Row>
+__device__ void StoreResults(const Job<Row>& job) {
+  const SampleArguments& arguments = job.arguments;
+  const Outcome& outcome = job.outcome;
+  const bool is_valid = outcome.route != Route::kInvalid;
+  const int64_t token = is_valid ? job.row.IndexOf(outcome.drawn) : arguments.invalid_token;
+  StoreRow(arguments.tokens, job.row_number, token);
+  StoreRow(arguments.routes, job.row_number, outcome.route);
+  if (job.Scores()) StoreLogprobs(job);
+}
+
+}  // namespace sortilege::sampling

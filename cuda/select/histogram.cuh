@@ -1,0 +1,178 @@
+// Histograms that find where a running amount, taken from the highest bin down, meets a goal.
+//
+// An Amount is uint32_t for counts, or uint64_t for weights. Both are integers, so the order of the
+// additions changes nothing.
+#pragma once
+
+#include <cstdint>
+#include <cub/warp/warp_scan.cuh>
+
+#include "cuda/common/cluster.cuh"
+#include "cuda/common/warp.cuh"
+#include "cuda/select/shape.h"
+
+namespace sortilege::select {
+
+// The bin in which the goal is met, or the lowest if it never is.
+template <typename Amount>
+struct Found {
+  uint32_t bin;
+  Amount wanted;  // What the higher bins leave of the goal.
+  Amount amount;  // In the bin.
+};
+
+__device__ inline void AddToShared(uint32_t* counter, uint32_t amount) {
+  atomicAdd(counter, amount);
+}
+
+// Shared memory adds only 32 bits at once; a 64-bit atomicAdd would be a loop of swaps.
+__device__ inline void AddToShared(uint64_t* counter, uint64_t amount) {
+  auto* words = reinterpret_cast<uint32_t*>(counter);
+  const uint32_t high = (amount + atomicAdd(&words[0], uint32_t(amount))) >> 32;
+  if (high != 0) atomicAdd(&words[1], high);
+}
+
+// The sum over the lanes before this one.
+template <typename Amount>
+__device__ Amount SumBefore(Amount amount) {
+  typename cub::WarpScan<Amount>::TempStorage unused;  // A whole warp scans by shuffles.
+  Amount before;
+  cub::WarpScan<Amount>(unused).ExclusiveSum(amount, before);
+  return before;
+}
+
+// One block's, with a bin for each thread.
+template <typename Amount>
+class BlockHistogram {
+ public:
+  static constexpr int kBinBits = 9;
+  static_assert(1 << kBinBits == kThreads);
+
+  struct Storage {
+    Amount bins[kThreads];
+    Amount warp_sums[kWarps];
+    Found<Amount> found;
+  };
+
+  __device__ explicit BlockHistogram(Storage& storage) : storage_(storage) {
+    storage_.bins[OwnBin()] = 0;
+    __syncthreads();
+  }
+
+  __device__ void Add(uint32_t bin, Amount amount) { AddToShared(&storage_.bins[bin], amount); }
+
+  // Leaves the bins empty.
+  __device__ Found<Amount> Find(Amount goal) {
+    __syncthreads();
+    const Amount amount = storage_.bins[OwnBin()];
+    storage_.bins[OwnBin()] = 0;
+    const Amount warp_sum = WarpSum(amount);
+    if (Lane() == 0) storage_.warp_sums[Warp()] = warp_sum;
+    Amount above = SumBefore(amount);
+    __syncthreads();
+    above += WarpSum(Lane() < Warp() ? storage_.warp_sums[Lane()] : 0);
+    if (above < goal && (goal <= above + amount || OwnBin() == 0)) {
+      storage_.found = {OwnBin(), goal - above, amount};
+    }
+    __syncthreads();
+    return storage_.found;
+  }
+
+ private:
+  __device__ static uint32_t OwnBin() { return kThreads - 1 - threadIdx.x; }
+
+  Storage& storage_;
+};
+
+// A cluster's. Each block keeps its own bins, with the sums over each thread's and each
+// warp's share of them. The blocks add up only those that lie on the way to the goal.
+template <typename Amount, int kBlocks, int kBits>
+class ClusterHistogram {
+ public:
+  static constexpr int kBinBits = kBits;
+  static constexpr int kBins = 1 << kBinBits;
+  static constexpr int kIgnoredBin = kBins;  // Adding to it can be cheaper than a branch.
+
+  struct Storage {
+    alignas(16) Amount bins[kBins + kWarpLanes];
+    Amount thread_sums[kThreads];
+    Amount warp_sums[kWarps];
+    Found<Amount> found;
+  };
+
+  // `salt` is the same throughout the cluster, and has nothing to do with the keys.
+  __device__ ClusterHistogram(Storage& storage, Exchange<kBlocks>& exchange, uint32_t salt)
+      : storage_(storage), exchange_(exchange), multiplier_(salt * kGoldenRatio | 1) {
+    Clear();
+  }
+
+  __device__ void Add(uint32_t bin, Amount amount) { AddToShared(Counter(bin), amount); }
+
+  // For all threads of the cluster. Leaves the bins empty.
+  __device__ Found<Amount> Find(Amount goal) {
+    __syncthreads();
+    Summarise();
+    __syncthreads();
+    if (IsFirstWarp()) {
+      Found<Amount> found = {0, goal, 0};
+      Descend(found, kWarps, [&](int warp) { return &storage_.warp_sums[warp]; });
+      Descend(found, kWarpLanes, [&](int thread) { return &storage_.thread_sums[thread]; });
+      Descend(found, kThreadBins, [&](int bin) { return Counter(bin); });
+      if (Lane() == 0) storage_.found = found;
+    } else {
+      exchange_.Skip(3);
+    }
+    __syncthreads();
+    const Found<Amount> found = storage_.found;
+    Clear();
+    return found;
+  }
+
+ private:
+  static constexpr int kThreadBins = kBins / kThreads;
+  static constexpr uint32_t kGoldenRatio = 0x9e3779b9;
+
+  __device__ void Clear() {
+#pragma unroll
+    for (int i = 0; i < kThreadBins; ++i) storage_.bins[i * kThreads + threadIdx.x] = 0;
+    __syncthreads();
+  }
+
+  // Each 32 bins are shuffled over the banks of shared memory by a salted hash. With any fixed
+  // layout, some data would send a whole warp to one bank.
+  __device__ uint32_t Place(uint32_t bin) const {
+    constexpr int kBankBits = 5;
+    const uint32_t scattered = (bin >> kBankBits) * multiplier_;
+    return bin ^ (scattered * scattered >> (32 - kBankBits));
+  }
+  __device__ Amount* Counter(uint32_t bin) { return &storage_.bins[Place(bin)]; }
+
+  __device__ void Summarise() {
+    // The shuffle keeps a thread's bins together, and their order does not matter to a sum.
+    const uint32_t first = Place(threadIdx.x * kThreadBins) / kThreadBins * kThreadBins;
+    Amount sum = 0;
+#pragma unroll
+    for (int i = 0; i < kThreadBins; ++i) sum += storage_.bins[first + i];
+    storage_.thread_sums[threadIdx.x] = sum;
+    sum = WarpSum(sum);
+    if (Lane() == 0) storage_.warp_sums[Warp()] = sum;
+  }
+
+  // Moves `found` to the one of its children that meets the goal, or else to the lowest.
+  template <typename CounterOf>
+  __device__ void Descend(Found<Amount>& found, int children, CounterOf counter_of) {
+    const int highest = found.bin * children + children - 1;
+    const Amount amount =
+        exchange_.SumByLane(Lane() < children ? *counter_of(highest - Lane()) : 0);
+    const Amount above = SumBefore(amount);
+    const int lane = min(__popc(LanesWhere(above + amount < found.wanted)), children - 1);
+    found = {uint32_t(highest - lane), found.wanted - FromLane(above, lane),
+             FromLane(amount, lane)};
+  }
+
+  Storage& storage_;
+  Exchange<kBlocks>& exchange_;
+  const uint32_t multiplier_;
+};
+
+}  // namespace sortilege::select

@@ -1,0 +1,155 @@
+"""Sampling from logits by us and by each peer, called in its fastest way."""
+
+import functools
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+import sortilege as sl
+from tools.bench import report
+from tools.bench.timing import Call
+
+TASKS = ["sample", "sample_with_logprobs", "logprobs", "filter_logits"]
+
+
+class Kind(NamedTuple):
+    """What a row asks for. A temperature of None stands for the benchmark's own."""
+
+    temperature: float | None = None
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+
+
+@torch.compile(dynamic=True)
+def _softmax(logits: Tensor, temperature: Tensor) -> Tensor:
+    return (logits.float() / temperature[:, None]).softmax(-1)
+
+
+@torch.compile(dynamic=True)
+def _scaled(logits: Tensor, temperature: Tensor) -> Tensor:
+    return logits.float() / temperature[:, None]
+
+
+class Contenders:
+    """The rows take the kinds in turn. Each call has its own input and offsets."""
+
+    def __init__(self, inputs: Sequence[Tensor], kinds: Sequence[Kind], order: str) -> None:
+        rows = len(inputs[0])
+        self._inputs, self._kinds, self._order = inputs, kinds, order
+        columns = zip(*[kinds[row % len(kinds)] for row in range(rows)], strict=True)
+        temperature, top_k, top_p, min_p = (torch.tensor(c, device="cuda") for c in columns)
+        self._temperature, self._top_k, self._top_p = temperature, top_k.int(), top_p
+        self._min_p = min_p
+        self._seeds = torch.randint(2**62, (rows,), device="cuda")
+        self._offsets = torch.arange(len(inputs), device="cuda")[:, None].repeat(1, rows).unbind()
+        self._requests = torch.arange(rows, dtype=torch.int32, device="cuda")
+        self._filters: dict[str, Any] = {
+            "temperature": temperature,
+            "top_k": self._top_k,
+            "top_p": top_p,
+            "min_p": min_p,
+            "order": order,
+        }
+
+    def ours(self) -> dict[str, Call]:
+        """Checks that the tasks agree with each other."""
+        inputs, filters = self._inputs, self._filters
+
+        def draw(function: Callable[..., Any], call: int) -> Any:
+            return function(inputs[call], **filters, seed=self._seeds, offset=self._offsets[call])
+
+        tokens, drawn = draw(sl.sample, 0), draw(sl.sample_with_logprobs, 0)
+        kept = sl.filter_logits(inputs[0], **filters).gather(1, tokens[:, None])
+        logprob = sl.logprobs(inputs[0], tokens, **filters).logprob
+        same = torch.equal(tokens, drawn.token) and torch.equal(logprob, drawn.logprob)
+        if not (same and kept.isfinite().all()):
+            raise RuntimeError("sample, logprobs and filter_logits disagree")
+        return {
+            "sample": functools.partial(draw, sl.sample),
+            "sample_with_logprobs": functools.partial(draw, sl.sample_with_logprobs),
+            "logprobs": lambda call: sl.logprobs(inputs[call], tokens, **filters),
+            "filter_logits": lambda call: sl.filter_logits(inputs[call], **filters),
+        }
+
+    def peers(self, names: Sequence[str]) -> dict[str, Call]:
+        """Those that can do what a batch of one kind asks for, each checked."""
+        calls: dict[str, Call] = {}
+        if len(self._kinds) == 1 and self._kinds[0].temperature == 0:
+            calls = {"pytorch": lambda call: self._inputs[call].argmax(1)}
+        elif len(self._kinds) == 1:
+            if "flashinfer" in names:
+                calls |= self._flashinfer(self._kinds[0])
+            if "vllm" in names:
+                calls |= self._vllm(self._kinds[0])
+        for name, call in calls.items():
+            self._check(name, call)
+        return calls
+
+    def _check(self, name: str, call: Call) -> None:
+        """Peers break ties in their own ways, so this asks only for a value near the kept ones."""
+        tokens = call(0)
+        assert isinstance(tokens, Tensor)
+        loose = {**self._filters, "top_p": self._top_p + 0.01, "min_p": self._min_p * 0.99}
+        filtered = sl.filter_logits(self._inputs[0], **loose)
+        least = filtered.nan_to_num(neginf=torch.inf).amin(1, keepdim=True)
+        if not (self._inputs[0].gather(1, tokens.long()[:, None]) >= least).all():
+            raise RuntimeError(f"{name} drew a token that the filters drop")
+
+    def _flashinfer(self, kind: Kind) -> dict[str, Call]:
+        sampling = report.import_peer("flashinfer.sampling")
+        cake = report.import_peer("flashinfer.cake_sampling")
+        if not (sampling and cake):
+            return {}
+
+        def after(
+            prepare: Callable[..., Tensor], function: Callable[..., object], *filters: object
+        ) -> Call:
+            return lambda call: function(
+                prepare(self._inputs[call], self._temperature), *filters, seed=1, offset=64 * call
+            )
+
+        top_k, top_p = self._top_k, self._top_p
+        if self._order == "min_p_first":
+            return {}
+        if self._order == "joint":
+            joint = functools.partial(
+                sampling.top_k_top_p_sampling_from_probs, filter_apply_order="joint"
+            )
+            return {"flashinfer": after(_softmax, joint, top_k, top_p)}
+        if kind.top_k:
+            both = sampling.top_k_top_p_sampling_from_logits
+            return {
+                "flashinfer cake": functools.partial(self._cake, cake, kind.top_k),
+                "flashinfer": after(_scaled, both, top_k, top_p),
+            }
+        if kind.top_p < 1:
+            return {"flashinfer": after(_softmax, sampling.top_p_sampling_from_probs, top_p)}
+        if kind.min_p > 0:
+            return {"flashinfer": after(_softmax, sampling.min_p_sampling_from_probs, self._min_p)}
+        return {"flashinfer": after(_softmax, sampling.sampling_from_probs)}
+
+    def _cake(self, module: ModuleType, k: int, call: int) -> object:
+        return module.top_k_top_p_sampling_from_probs(
+            _softmax(self._inputs[call], self._temperature),
+            self._top_k,
+            self._top_p,
+            top_k_max=k,
+            philox_seed=1,
+            philox_offset=64 * call,
+        )
+
+    def _vllm(self, kind: Kind) -> dict[str, Call]:
+        """Only with no filter. The top-k benchmark has its filter, far behind FlashInfer's."""
+        gumbel = report.import_peer("vllm.v1.worker.gpu.sample.gumbel")
+        if not gumbel or kind != Kind(kind.temperature):
+            return {}
+        common = (self._requests, self._temperature, self._seeds)
+        return {
+            "vllm": lambda call: gumbel.gumbel_sample(
+                self._inputs[call], *common, self._offsets[call], True, False
+            )
+        }
