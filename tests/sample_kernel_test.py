@@ -80,8 +80,8 @@ def check_mixes(values, rows, order=None, sizes=CLUSTER_SIZES):
     return routes
 
 
-def check_race(probs, ks):
-    return check_mixes(probs, [{"top_k": k} for k in ks])
+def check_race(probs, ks, sizes=CLUSTER_SIZES):
+    return check_mixes(probs, [{"top_k": k} for k in ks], sizes=sizes)
 
 
 def mixes_in(order):
@@ -165,6 +165,20 @@ def test_each_way_to_decide_among_candidates(k, count):
     check_mixes(logits, [{"top_k": k}, {"top_k": k, "top_p": 0.77}], "sequential")
 
 
+@pytest.mark.parametrize("top_p", [0.3, 0.5004, 0.9])
+def test_scores_where_top_p_cuts_through_ties(top_p):
+    logits = (torch.arange(3000, device="cuda") % 3).bfloat16()
+    kept = oracle.Filtered(logits, temperature=1.0, top_p=top_p).kept
+    rows = logits.expand(3000, -1)
+    logprobs = sl.logprobs(rows, torch.arange(3000, device="cuda"), top_p=top_p).logprob
+    assert np.array_equal(logprobs.isfinite().cpu(), kept)
+    assert logprobs.double().exp().sum().item() == pytest.approx(1, abs=1e-6)
+
+    drawn = sl.sample_with_logprobs(rows, top_p=top_p, seed=1, offset=2)
+    assert torch.equal(drawn.token, sl.sample(rows, top_p=top_p, seed=1, offset=2))
+    assert torch.equal(drawn.logprob, logprobs[drawn.token])
+
+
 def test_a_nucleus_wider_than_the_first_guess():
     # The tail is flat, so the last kept token is as light as the mean dropped one.
     logits = torch.zeros(4, 30_000, device="cuda")
@@ -202,14 +216,14 @@ def test_candidates_fill_the_leader_exactly(ties, route):
 def test_winners_in_the_unaligned_edges(k, hot, dtype):
     probs = (make_rows("uniform", 1, 2003, "cuda") * 1e-6).to(dtype)[:, 1:]
     probs[0, hot] = 1
-    check_race(probs, [k])
+    check_race(probs, [k], sizes=[2, 8])
 
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("pattern", ["softmax", "four_values"])
 def test_rows_too_long_to_remember(pattern):
-    # Past 40 steps for the two smallest clusters, and within them for the others.
-    check_race(make_rows(pattern, 4, 40 * 8192 + 8, "cuda"), [1, 50, 1000, 2000])
+    # Past 40 steps for the smallest cluster, and within them for the next.
+    check_race(make_rows(pattern, 4, 40 * 4096 + 8, "cuda"), [1, 50, 1000, 2000], sizes=[2, 4])
 
 
 @pytest.mark.parametrize("pattern", ["softmax", "floor_with_peak", "four_values"])

@@ -21,11 +21,11 @@ void Expect(bool holds, const char* claim, int rows, int row_bytes, int multipro
               multiprocessors, claim);
 }
 
-void CheckShape(int rows, int row_bytes, int multiprocessors) {
+void CheckShape(int rows, int row_bytes, bool writes_rows, int multiprocessors) {
   const auto expect = [&](bool holds, const char* claim) {
     Expect(holds, claim, rows, row_bytes, multiprocessors);
   };
-  const int blocks = PlanClusterBlocks(rows, row_bytes, multiprocessors);
+  const int blocks = PlanClusterBlocks(rows, row_bytes, writes_rows, multiprocessors);
   expect(blocks >= kMinClusterBlocks && blocks <= kMaxClusterBlocks && (blocks & (blocks - 1)) == 0,
          "a kernel exists for the cluster size");
 
@@ -33,7 +33,7 @@ void CheckShape(int rows, int row_bytes, int multiprocessors) {
   expect(row_bytes <= kMaxRememberedSteps * step_bytes || blocks == kMaxClusterBlocks,
          "the row is read only once, if any cluster can do that");
   expect(row_bytes > step_bytes || blocks == kMinClusterBlocks, "a short row is not split further");
-  expect(PlanClusterBlocks(rows, row_bytes + 4096, multiprocessors) >= blocks,
+  expect(PlanClusterBlocks(rows, row_bytes + 4096, writes_rows, multiprocessors) >= blocks,
          "a longer row gets no fewer blocks");
   const int sharing =
       sortilege::sampling::PlanBlocksPerMultiprocessor(rows, blocks, multiprocessors);
@@ -47,12 +47,13 @@ int main() {
   for (const int multiprocessors : {16, 60, 78, 114, kH100Multiprocessors}) {
     for (const int rows : {1, 2, 7, 8, 13, 33, 64, 67, 256, 100'000, (1 << 27) - 1}) {
       for (int row_bytes = 2; row_bytes <= 4 << 24; row_bytes += row_bytes / 4 + 2) {
-        CheckShape(rows, row_bytes, multiprocessors);
+        CheckShape(rows, row_bytes, false, multiprocessors);
+        CheckShape(rows, row_bytes, true, multiprocessors);
       }
     }
   }
   constexpr int kRowBytes = 4 * 151'936;
-  Expect(PlanClusterBlocks(1, kRowBytes, kH100Multiprocessors) == kMaxClusterBlocks,
+  Expect(PlanClusterBlocks(1, kRowBytes, false, kH100Multiprocessors) == kMaxClusterBlocks,
          "a lone row gets the largest cluster", 1, kRowBytes, kH100Multiprocessors);
   return failures == 0 ? 0 : 1;
 }

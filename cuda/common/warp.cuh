@@ -71,6 +71,7 @@ template <typename Value>
 __device__ Value Uniform(Value value) {
   return FromLane(value, 0);
 }
+__device__ inline int UniformWarp() { return WarpMax(uint32_t(Warp())); }
 __device__ inline bool IsFirstWarp() { return __all_sync(kAllLanes, Warp() == 0); }
 
 // Calls visit(bit) for each bit that a lane has set. The lanes loop together: if they did not, and

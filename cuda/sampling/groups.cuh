@@ -11,6 +11,7 @@
 
 #include "cuda/common/warp.cuh"
 #include "cuda/sampling/formats.cuh"
+#include "cuda/select/by_index.cuh"
 #include "cuda/select/row.cuh"
 
 namespace sortilege::sampling {
@@ -86,7 +87,8 @@ class Members {
   // `origin` shifts every index.
   __device__ Members(const Row& row, int piece, int lane, int origin = 0)
       : first_index_(Afresh(origin + IndexOf(piece, lane, 0))),
-        vectors_(row.template LoadByIndex<kPieceSteps>(origin + piece * kPieceElements, lane)) {}
+        vectors_(select::LoadByIndex<Format, kPieceSteps>(row.elements(), row.length(),
+                                                          origin + piece * kPieceElements, lane)) {}
 
   __device__ const typename Row::Vector& vector(int step) const { return vectors_[step]; }
   __device__ int IndexAt(uint32_t member) const { return first_index_ + IndexOf(0, 0, member); }

@@ -38,8 +38,8 @@ struct KeptSet {
   Mass mass;
 };
 
-// What a route finds out. Each warp notes it in shared memory as it comes. Every
-// warp knows whether the route is kInvalid, but only the one that reports has the rest.
+// What a route finds out. Each warp has its own in shared memory, to which all its lanes write the
+// same values. Every warp knows whether the route is kInvalid; the one that reports has the rest.
 struct Outcome {
   Route route;
   bool is_reported_here;  // At first, in the leader's first warp.
@@ -66,13 +66,14 @@ class Job {
   __device__ Job(const KernelArguments& arguments, int row_number, Storage& storage)
       : arguments(arguments),
         row_number(row_number),
-        warp(WarpMax(uint32_t(Warp()))),
+        warp(UniformWarp()),
         row(RowAt<Row>(arguments, row_number)),
         parameters(arguments, row_number, storage.parameters[warp]),
         exchange(storage.exchange),
         reducer(storage.reducer),
         outcome(storage.outcomes[warp]) {}
 
+  // What the caller asked for: tokens, log-probabilities or filtered logits.
   __device__ bool Draws() const { return !Format::kAreLogits || arguments.tokens.data; }
   __device__ bool Scores() const { return Format::kAreLogits && arguments.logprobs.data; }
   __device__ bool Filters() const { return Format::kAreLogits && arguments.filtered.data; }
@@ -88,6 +89,12 @@ class Job {
 
   __device__ float WeightOf(Key key, const Weigher& weigher) const {
     return weigher(ValueOf<Format>(row.LevelOf(key)));
+  }
+
+  // Meaningless for a token outside the row.
+  __device__ Key ScoredKey() const {
+    const int token = parameters.scored_token();
+    return row.KeyOf(row.LevelAt(token), token);
   }
 
   // In a race among tokens.
@@ -112,14 +119,9 @@ class Job {
     return row.LeastKeyAt(LevelAtFraction<Format>(top, fraction, parameters.temperature()));
   }
 
-  template <typename Value>
-  __device__ void Note(Value Outcome::* field, Value value) {
-    outcome.*field = value;
-  }
-
   __device__ void NoteRawWeight(uint32_t top, float weight) {
-    Note(&Outcome::top, top);
-    Note(&Outcome::raw_mass, MassOf(weight));
+    outcome.top = top;
+    outcome.raw_mass = MassOf(weight);
   }
 
   template <typename Value, typename OverWarp>
@@ -127,16 +129,15 @@ class Job {
     return reducer.OverCluster(exchange, value, over_warp, [] {});
   }
 
+  // For a late use of the row's layout, which then need not be held in registers.
   __device__ Row FreshRow() const { return RowAt<Row>(arguments, Afresh(row_number)); }
 
-  // This block has read its share. Whatever comes next, kernel or row, can start on its own.
-  __device__ void HandOverMemory() const {
-    // A longer prefetch would hold up this block's own further loads.
-    constexpr int kNextRowPrefetchSteps = 2;
-    AdmitSuccessor();
+  // Keeps memory busy once the cluster has read this row. A longer or earlier prefetch would hold
+  // up the blocks' own further loads.
+  __device__ void PrefetchNextRow() const {
+    constexpr int kSteps = 3;
     const int next_row = row_number + arguments.resident_rows;
-    if (next_row < arguments.rows && warp == 0)
-      RowAt<Row>(arguments, next_row).Prefetch(kNextRowPrefetchSteps);
+    if (next_row < arguments.rows && warp == 0) RowAt<Row>(arguments, next_row).Prefetch(kSteps);
   }
 
   const KernelArguments& arguments;

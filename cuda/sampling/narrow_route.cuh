@@ -46,7 +46,7 @@ class NarrowRoute {
   __device__ __forceinline__ void Run(const select::ScanBatch<Row>& first_batch) {
     const Row& row = job_.row;
     const auto maxima = select::ScanRow(row, first_batch, storage_.chunks);
-    job_.HandOverMemory();
+    AdmitSuccessor();
 
     const bool is_greedy = k_ == 1 && row.steps() <= select::kMaxRememberedSteps;
     bool has_nan = false;
@@ -55,21 +55,25 @@ class NarrowRoute {
     if (is_greedy) {
       const Key own = select::LargestKeyOfWarp(row, maxima, storage_.chunks);
       const Key largest = job_.reducer.OverCluster(job_.exchange, own, Maximum(), decode);
-      job_.Note(&Outcome::drawn, largest);
-      job_.Note(&Outcome::kept, {largest, MassOf(1)});
+      job_.outcome.drawn = largest;
+      job_.outcome.kept = {largest, MassOf(1)};
       range.top = row.LevelOf(largest);
     } else {
       range = select::BoundRow(maxima, k_, lasting_.bound, job_.exchange, decode);
     }
+    job_.PrefetchNextRow();
     if (has_nan || !IsValidTop<Format>(range.top)) return;
-    if (is_greedy) return job_.Note(&Outcome::route, Route::kGreedy);
+    if (is_greedy) {
+      job_.outcome.route = Route::kGreedy;
+      return;
+    }
 
     const Weigher weigher(ValueOf<Format>(range.top), job_.sharpness());
     const auto score = [&](Key key) { return job_.ScoreOf(key, weigher); };
     const select::Gathered gathered =
         select::Gather(row, storage_.gather, lasting_.counters, job_.exchange)
             .Run(k_, range, maxima, storage_.chunks, score);
-    job_.Note(&Outcome::route, gathered.overflowed ? Route::kRadixThenGather : Route::kGather);
+    job_.outcome.route = gathered.overflowed ? Route::kRadixThenGather : Route::kGather;
     if (Row::Rank() != select::kLeader) return;
 
     Decide(gathered, range.top, weigher);
@@ -87,7 +91,7 @@ class NarrowRoute {
     if (only_counts && gathered.count <= HeldByWarp::kCapacity) {
       if (job_.warp != 0) return;
       const HeldByWarp held(job_, candidates, gathered, top, weigher);
-      job_.Note(&Outcome::drawn, RaceWithinK(held, job_.MinPFloor(top)));
+      job_.outcome.drawn = RaceWithinK(held, job_.MinPFloor(top));
     } else if (gathered.count <= kMaxSortedCandidates && k_ <= SortedCandidates<Row, 2>::kMaxK) {
       DecideSorted<2>(gathered.count, top, weigher);
     } else if (gathered.count <= kMaxSortedCandidates && k_ <= SortedCandidates<Row, 4>::kMaxK) {
@@ -113,8 +117,10 @@ class NarrowRoute {
   __device__ void DecideAmongMany(const HeldCandidates<Row, false>& held, const Weigher& weigher,
                                   Key floor) {
     const bool has_top_p = job_.HasTopP();
-    if (!has_top_p && !job_.Describes())
-      return job_.Note(&Outcome::drawn, RaceWithinK(held, floor));
+    if (!has_top_p && !job_.Describes()) {
+      job_.outcome.drawn = RaceWithinK(held, floor);
+      return;
+    }
 
     // A draw can leave the ties at the k-th place unsettled, since they weigh the same.
     const auto count_slack = [&](const select::Window& bin) {
@@ -140,13 +146,13 @@ class NarrowRoute {
       };
       if (has_top_p)
         least = max(least, held.Select(ByMass(), goal, mass_slack, storage_.histograms).least);
-      job_.Note(&Outcome::kept, {least, held.AmountFrom(least, ByMass())});
+      job_.outcome.kept = {least, held.AmountFrom(least, ByMass())};
     }
     if (!job_.Draws()) return;
     const auto is_kept = [&](uint64_t ahead) {
       return ByBoth::CountIn(ahead) < k_ && ByBoth::MassIn(ahead) < goal;
     };
-    job_.Note(&Outcome::drawn, held.Race(least, ByBoth(), is_kept));
+    job_.outcome.drawn = held.Race(least, ByBoth(), is_kept);
   }
 
   Job<Row>& job_;

@@ -16,10 +16,22 @@ namespace sortilege::sampling {
 template <int kBlocks>
 using MassHistogram = select::ClusterHistogram<Mass, kBlocks, 11>;
 
+struct Nucleus {
+  KeptSet kept;
+  Key least_sure;  // Tokens from kept.least to just below this are ties, of which some are dropped.
+};
+
+// Of a quotient up to 2^24. A 64-bit division would be a call.
+__device__ inline uint32_t Quotient(Mass dividend, Mass divisor) {
+  uint32_t quotient = Divide(dividend, divisor) * (1 - 0x1p-20f);
+  while ((quotient + 1) * divisor <= dividend) ++quotient;
+  return quotient;
+}
+
 // Among the keys from `floor` up, after the survey. The goal is part of `measured`, or kNoGoal.
 // `top` is read afresh where it is needed, which saves registers.
 template <typename Row>
-__device__ KeptSet FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measured,
+__device__ Nucleus FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measured,
                                const volatile uint32_t& top, SurveyNotes& notes,
                                typename MassHistogram<Row::kBlocks>::Storage& storage) {
   using Format = typename Row::Format;
@@ -37,6 +49,9 @@ __device__ KeptSet FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measure
                 });
   };
   const auto slack = [&](const select::Window& bin) {
+    // Ties weigh the same, so a score needs their order only if its token is among them.
+    const bool needs_order = job.Filters() || (!job.Draws() && bin.Has(job.ScoredKey()));
+    if (!needs_order && row.LevelOf(bin.low) == row.LevelOf(bin.low + bin.span)) return kNoGoal;
     return LeastMassFrom(job.WeightOf(bin.low, weigher()));
   };
 
@@ -55,8 +70,14 @@ __device__ KeptSet FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measure
     const auto selection =
         select::SelectByRadix(histogram, low, kept.least - 1, goal - kept.mass, fill, slack);
     kept = {selection.least, kept.mass + selection.amount};
+
+    const Mass tie = MassOf(job.WeightOf(kept.least, weigher()));
+    if (kept.mass >= goal && tie != 0 && kept.mass - goal >= tie) {
+      kept.mass -= Quotient(kept.mass - goal, tie) * tie;
+      return {kept, kept.least + selection.bin_span + 1};
+    }
   }
-  return kept;
+  return {kept, kept.least};
 }
 
 }  // namespace sortilege::sampling

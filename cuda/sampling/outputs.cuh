@@ -31,7 +31,7 @@ __device__ void StoreLogprobs(const Job<Row>& job) {
   float logprob = NAN;
   float raw_logprob = NAN;
   if (outcome.route != Route::kInvalid && token >= 0 && token < row.length()) {
-    const Key key = job.Draws() ? outcome.drawn : row.KeyOf(row.LevelAt(token), token);
+    const Key key = job.Draws() ? outcome.drawn : job.ScoredKey();
     const float logit = ValueOf<Format>(row.LevelOf(key));
     const float top = ValueOf<Format>(outcome.top);
     logprob = LogProbability(logit, top, job.parameters.temperature(), outcome.kept.mass);
@@ -52,7 +52,7 @@ __device__ void StoreFiltered(const Job<Row>& job, bool is_valid, Key least) {
   auto* elements = static_cast<typename Row::Bits*>(output.data) + job.row_number * output.stride;
 
   // The pieces are shifted so that the stores are aligned.
-  const int origin = (Row::ElementsBeforeAlignment(elements) - Row::kWidth) % Row::kWidth;
+  const int origin = (select::ElementsBeforeAlignment(elements) - Row::kWidth) % Row::kWidth;
   const auto threshold = row.ThresholdAt(least);
 #pragma unroll 1
   for (int piece = job.warp * Row::kBlocks + Row::Rank();
@@ -67,7 +67,8 @@ __device__ void StoreFiltered(const Job<Row>& job, bool is_valid, Key least) {
       if (!is_valid) vector = {kNans, kNans, kNans, kNans};
       const int first = members.IndexAt(step * Row::kWidth);
       if (first >= 0 && first + Row::kWidth <= row.length()) {
-        *reinterpret_cast<typename Row::Vector*>(elements + first) = vector;
+        // A streaming store leaves L2 to the rows that have yet to be read again.
+        __stcs(reinterpret_cast<uint4*>(elements + first), cuda::std::bit_cast<uint4>(vector));
         continue;
       }
 #pragma unroll 1

@@ -15,18 +15,22 @@ constexpr int kFewSteps = 4;
 int RoomyGrid(int multiprocessors) { return multiprocessors * 3 / 4; }
 
 // The most steps that a block should take before its row is split further.
-int StepLimit(int64_t rows, int blocks, int multiprocessors) {
-  // In a full GPU, long slices pay for the selection the fewest times.
-  return rows * 2 * blocks <= RoomyGrid(multiprocessors) ? kFewSteps : select::kMaxRememberedSteps;
+int StepLimit(int64_t rows, int blocks, bool writes_rows, int multiprocessors) {
+  if (rows * 2 * blocks <= RoomyGrid(multiprocessors)) return kFewSteps;
+  // With a multiprocessor to each block, long slices pay for the selection only once.
+  if (rows * blocks <= multiprocessors) return select::kMaxRememberedSteps;
+  // In several waves, shorter ones are still in L2 when their winners are read again, or all of
+  // them.
+  return select::kMaxRememberedSteps / (writes_rows ? 4 : 2);
 }
 
 }  // namespace
 
-int PlanClusterBlocks(int rows, int row_bytes, int multiprocessors) {
+int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors) {
   int blocks = select::kMinClusterBlocks;
   for (; blocks < select::kMaxClusterBlocks; blocks *= 2) {
     const int step_bytes = blocks * select::kThreads * select::kVectorBytes;
-    if (row_bytes <= step_bytes * StepLimit(rows, blocks, multiprocessors)) break;
+    if (row_bytes <= step_bytes * StepLimit(rows, blocks, writes_rows, multiprocessors)) break;
   }
   return blocks;
 }

@@ -4,7 +4,7 @@
 namespace sortilege::sampling {
 
 // How many blocks share a row.
-int PlanClusterBlocks(int rows, int row_bytes, int multiprocessors);
+int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors);
 
 // How many blocks may share a multiprocessor.
 int PlanBlocksPerMultiprocessor(int rows, int cluster_blocks, int multiprocessors);

@@ -2,9 +2,9 @@
 //
 // A round makes a few draws from a pool of tokens that includes all the kept ones. A draw is kept
 // if the tokens ahead of it leave room under k or p. The bounds of bracket.cuh tell that for most
-// draws, the weight of those tokens for nearly all the rest, and their exact mass for any. If
-// all the draws are dropped, the tokens ahead of them are the next pool. The first draw that is
-// kept has exactly the filtered distribution.
+// draws, the weight of those tokens for nearly all the rest, and their exact mass for any. If all
+// the draws are dropped, the tokens ahead of them are the next pool. The first draw that is kept
+// has exactly the filtered distribution.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,8 @@ namespace sortilege::sampling {
 // Each warp keeps its own copy in shared memory, since a survey needs all the registers.
 struct Progress {
   Key pool;        // The round draws from the keys from here up.
-  Key floor;       // No key below it is kept. In a job that describes, all others are.
+  Key floor;       // No key below it is kept.
+  Key least_sure;  // In a job that describes, every key from here up is.
   float measured;  // The weight that top-p measures.
 
   // The pool's Totals.
@@ -57,8 +58,9 @@ class Rounds {
     progress().inbox = totals.tiles - survey_.Inbox(0);
     progress().top = totals.top;
     progress().weight = totals.weight;
-    if (drawer_.number() < kDraws)
+    if (drawer_.number() < kDraws) {
       storage_.lane_weights[drawer_.number()][Lane()] = totals.lane_weight;
+    }
   }
 
   __device__ Totals pool_totals() const {
@@ -75,7 +77,7 @@ class Rounds {
       PrepareNextRound();
       KeepTotals(survey_.ReadFrom(progress().pool, progress().top, notes_));
     }
-    job_.Note(&Outcome::drawn, DrawnKey());
+    job_.outcome.drawn = DrawnKey();
   }
 
  private:
@@ -84,7 +86,7 @@ class Rounds {
   __device__ void Reach(Route route) {
     const Route furthest = Route(max(int(job_.outcome.route), int(route)));
     __syncwarp();
-    job_.Note(&Outcome::route, furthest);
+    job_.outcome.route = furthest;
   }
 
   __device__ Key DrawnKey() const { return storage_.keys[progress().draw]; }
@@ -147,7 +149,9 @@ class Rounds {
   // Returns false if all the round's draws are dropped.
   __device__ bool FindKeptDraw() {
     for (int draw; (draw = Uniform(progress().draw)) < kDraws; Drop()) {
-      const Verdict by_bounds = job_.Describes() ? Verdict::kKept : storage_.verdicts[draw];
+      const bool is_sure = storage_.keys[draw] >= progress().least_sure;
+      const Verdict by_cut = is_sure ? Verdict::kKept : Verdict::kUnknown;
+      const Verdict by_bounds = job_.Describes() ? by_cut : storage_.verdicts[draw];
       const bool is_below_floor = storage_.keys[draw] < progress().floor;
       const auto verdict = Verdict(Uniform(int(is_below_floor ? Verdict::kDropped : by_bounds)));
       if (verdict == Verdict::kKept || (verdict == Verdict::kUnknown && IsKept())) return true;

@@ -90,10 +90,10 @@ class SortedCandidates {
       if (entries[i].score > best.score) best = {entries[i].score, entries[i].key};
       kept = {entries[i].key, before + running[i + 1]};
     }
-    job_.Note(&Outcome::drawn, FromLane(best.key, FirstLaneWithMax(best.score)));
+    job_.outcome.drawn = FromLane(best.key, FirstLaneWithMax(best.score));
     if (job_.Describes()) {
       const int last = __popc(LanesWhere(kept.least != 0)) - 1;
-      job_.Note(&Outcome::kept, {FromLane(kept.least, last), FromLane(kept.mass, last)});
+      job_.outcome.kept = {FromLane(kept.least, last), FromLane(kept.mass, last)};
     }
   }
 

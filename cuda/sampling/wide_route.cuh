@@ -1,8 +1,8 @@
 // The route of a row that may keep more tokens than one block can gather.
 //
-// One read, the survey, weighs the row. With no filter a draw from that is the token, and with
-// min-p alone a draw from a survey of the few tiles that reach it. Top-k and top-p go through
-// rounds.cuh, which never finds where they cut.
+// One read, the survey, weighs the row, and with no filter a draw from that is the token. Min-p
+// alone needs only the row's maximum, and then reads what reaches its floor. Top-k and top-p go
+// through rounds.cuh, which never finds where they cut.
 //
 // A job that describes the kept set does find the cut, by radix selection. The rounds then make the
 // same draws, and judge them by the cut.
@@ -44,36 +44,23 @@ class WideRoute {
 
   // After a Survey::ReadAll into this storage.
   __device__ __forceinline__ void Run(Weighing weighing) {
-    job_.HandOverMemory();
-    job_.Note(&Outcome::is_reported_here, Row::Rank() == select::kLeader && drawer_.number() == 0);
+    AdmitSuccessor();
+    job_.PrefetchNextRow();
+    job_.outcome.is_reported_here = Row::Rank() == select::kLeader && drawer_.number() == 0;
     const bool needs_rounds = NeedsRounds();
     if (job_.Draws() && drawer_.number() < (needs_rounds ? kDraws : 1)) drawer_.Prepare(0);
     __syncthreads();
     const bool has_min_p = job_.parameters.min_p() > 0;
     if (!needs_rounds && !has_min_p && !job_.Filters() && drawer_.number() != 0) return;
 
-    Totals totals = survey_.Collect(weighing);
+    const Totals totals = survey_.Collect(weighing);
     if (!IsValidTop<Format>(totals.top)) return;
-    job_.Note(&Outcome::route, Route::kFirstDraw);
+    job_.outcome.route = Route::kFirstDraw;
     if (job_.Scores()) job_.NoteRawWeight(totals.top, totals.raw_weight);
     if (job_.parameters.top_k() == 1) return TakeFirstMaximum(totals);
     if (!needs_rounds && !has_min_p) return DrawOnce(totals, job_.row.LeastKeyAt(1));
-
     if (!needs_rounds && (job_.Filters() || MinPKeepsFew(totals))) return RaceTokens(totals.top);
-
-    Rounds<Row> rounds(job_, survey_, drawer_, storage_.notes, storage_.rounds);
-    volatile Progress& progress = rounds.progress();
-    rounds.KeepTotals(totals);
-    progress.measured = totals.weight;
-    ChoosePool(totals.top, progress);
-    if (progress.pool > job_.row.LeastKeyAt(1)) {
-      totals = survey_.ReadFrom(progress.pool, progress.top, storage_.notes);
-      rounds.KeepTotals(totals);
-      if (job_.arguments.order != Order::kJoint) progress.measured = totals.weight;
-    }
-    if (!NeedsRounds()) return DrawOnce(rounds.pool_totals(), progress.pool);
-    if (job_.Describes()) Cut(progress);
-    if (job_.Draws()) rounds.Run();
+    DrawFromPool(totals);
   }
 
  private:
@@ -85,19 +72,19 @@ class WideRoute {
   // For a greedy row that needed the survey anyway.
   __device__ void TakeFirstMaximum(const Totals& totals) {
     const Key key = drawer_.number() == 0 ? drawer_.FirstMaximum(totals) : 0;
-    job_.Note(&Outcome::route, Route::kGreedy);
-    job_.Note(&Outcome::kept, {key, MassOf(1)});
-    job_.Note(&Outcome::drawn, key);
-    job_.Note(&Outcome::is_reported_here, key != 0);
+    job_.outcome.route = Route::kGreedy;
+    job_.outcome.kept = {key, MassOf(1)};
+    job_.outcome.drawn = key;
+    job_.outcome.is_reported_here = key != 0;
   }
 
   // Where all that was surveyed is kept.
   __device__ __forceinline__ void DrawOnce(const Totals& totals, Key least) {
-    job_.Note(&Outcome::kept, {least, MassOf(totals.weight)});
+    job_.outcome.kept = {least, MassOf(totals.weight)};
     if (!job_.Draws()) return;
     const Key drawn = drawer_.number() == 0 ? drawer_.Draw(totals, least, 0) : 0;
-    job_.Note(&Outcome::drawn, drawn);
-    job_.Note(&Outcome::is_reported_here, drawn != 0);
+    job_.outcome.drawn = drawn;
+    job_.outcome.is_reported_here = drawn != 0;
   }
 
   // Each token that min-p keeps has at least that share of the top's weight.
@@ -118,10 +105,27 @@ class WideRoute {
         best.Challenge({job_.ScoreOf(key, weigher), key});
         kept.mass += MassOf(weigher(value));
       });
-      job_.Note(&Outcome::drawn, job_.OverCluster(best, Winner()).key);
+      job_.outcome.drawn = job_.OverCluster(best, Winner()).key;
       if (job_.Scores()) kept.mass = job_.OverCluster(kept.mass, Sum());
     }
-    job_.Note(&Outcome::kept, kept);
+    job_.outcome.kept = kept;
+  }
+
+  // For all the other filters.
+  __device__ __forceinline__ void DrawFromPool(Totals totals) {
+    Rounds<Row> rounds(job_, survey_, drawer_, storage_.notes, storage_.rounds);
+    volatile Progress& progress = rounds.progress();
+    rounds.KeepTotals(totals);
+    progress.measured = totals.weight;
+    ChoosePool(totals.top, progress);
+    if (progress.pool > job_.row.LeastKeyAt(1)) {
+      totals = survey_.ReadFrom(progress.pool, progress.top, storage_.notes);
+      rounds.KeepTotals(totals);
+      if (job_.arguments.order != Order::kJoint) progress.measured = totals.weight;
+    }
+    if (!NeedsRounds()) return DrawOnce(rounds.pool_totals(), progress.pool);
+    if (job_.Describes()) Cut(progress);
+    if (job_.Draws()) rounds.Run();
   }
 
   // The first pool is what top-p measures, unless that is the whole row, which is weighed already.
@@ -140,17 +144,18 @@ class WideRoute {
     progress.pool = !job_.HasTopP() ? min_p_floor : is_sequential ? top_k_floor : floor;
   }
 
-  // Raises the floor to the least kept key.
+  // Tells the rounds what is kept.
   __device__ void Cut(volatile Progress& progress) {
-    KeptSet kept = {progress.floor, 0};
+    Nucleus nucleus = {{progress.floor, 0}, progress.floor};
     if (job_.HasTopP() || job_.Scores()) {
       const Mass measured = MassOf(progress.measured);
       const Mass goal = job_.HasTopP() ? job_.TopPGoal(measured) : kNoGoal;
-      kept = FindNucleus(job_, kept.least, goal, measured, progress.top, storage_.notes,
-                         storage_.masses);
+      nucleus = FindNucleus(job_, progress.floor, goal, measured, progress.top, storage_.notes,
+                            storage_.masses);
     }
-    job_.Note(&Outcome::kept, kept);
-    progress.floor = kept.least;
+    job_.outcome.kept = nucleus.kept;
+    progress.floor = nucleus.kept.least;
+    progress.least_sure = nucleus.least_sure;
   }
 
   Job<Row>& job_;

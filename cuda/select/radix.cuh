@@ -26,6 +26,7 @@ template <typename Amount>
 struct Selection {
   Key least;      // It need not be the key of an element.
   Amount amount;  // Of the keys from there up.
+  Key bin_span;   // Of the last bin, which starts there.
 };
 
 // Selects among the keys from `low` to `high` each one whose predecessors fall short of the goal.
@@ -45,7 +46,7 @@ __device__ Selection<Amount> SelectByRadix(Histogram& histogram, Key low, Key hi
     span = min(span - skipped, (Key{1} << shift) - 1);
     wanted = found.wanted;
     if (shift == 0 || found.amount < wanted || found.amount - wanted < slack(Window{low, span})) {
-      return {low, goal - wanted + found.amount};
+      return {low, goal - wanted + found.amount, span};
     }
   }
 }

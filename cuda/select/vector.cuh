@@ -3,18 +3,19 @@
 // An element's *level* is an unsigned integer that grows with it, where 0 stands for an element
 // that is never selected. A Format extends Packed<Element> with what depends on the levels:
 //
-//   static constexpr uint32_t kAbsent;                       // A word of elements of level 0.
-//   static constexpr uint32_t kUsualSpread;                  // Of the levels of the largest few.
-//   static uint32_t Level(uint32_t bits);                    // Of one element.
-//   static uint32_t BitsOf(uint32_t level);                  // The inverse.
-//   static uint32_t Higher(uint32_t highest, uint32_t word); // Keeps the higher level in each
-//   place.
+//   kAbsent                 A word of elements of level 0.
+//   kUsualSpread            About how many levels a row's largest few elements span.
+//   Level(bits)             Of one element.
+//   BitsOf(level)           The inverse.
+//   Higher(highest, word)   Keeps the element of the higher level in each place of a word.
 //
 // Levels cost a few instructions each, so the hot loops work on whole words of elements.
 #pragma once
 
 #include <cstdint>
+#include <cuda/ptx>
 
+#include "cuda/common/load.cuh"
 #include "cuda/common/packed.cuh"
 #include "cuda/select/shape.h"
 
@@ -35,8 +36,17 @@ struct alignas(kVectorBytes) Vector {
 
   uint32_t words[kVectorWords];
 
-  __device__ static Vector Absent() {
-    return {Format::kAbsent, Format::kAbsent, Format::kAbsent, Format::kAbsent};
+  __device__ static Vector Load(const void* address) {
+    const uint4 words = cuda::ptx::ld(cuda::ptx::space_global, static_cast<const uint4*>(address));
+    return {words.x, words.y, words.z, words.w};
+  }
+
+  // Or else absent.
+  __device__ static Vector LoadIf(bool condition, const void* address) {
+    constexpr uint32_t kAbsent = Format::kAbsent;
+    const uint4 words =
+        LoadOr(condition, static_cast<const uint4*>(address), {kAbsent, kAbsent, kAbsent, kAbsent});
+    return {words.x, words.y, words.z, words.w};
   }
 
   __device__ uint32_t BitsAt(int element) const {
@@ -55,6 +65,20 @@ struct alignas(kVectorBytes) Vector {
     return highest;
   }
 };
+
+// The loads that a thread has in flight together.
+template <typename Format, int kCount>
+struct Batch {
+  Vector<Format> vectors[kCount];
+
+  __device__ Vector<Format>& operator[](int i) { return vectors[i]; }
+  __device__ const Vector<Format>& operator[](int i) const { return vectors[i]; }
+};
+
+template <typename Bits>
+__device__ int ElementsBeforeAlignment(const Bits* elements) {
+  return -reinterpret_cast<uintptr_t>(elements) % kVectorBytes / sizeof(Bits);
+}
 
 // Picks some elements of a vector, with all ones in the place of each.
 template <typename Format>

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from absl import app, flags, logging
@@ -13,6 +14,8 @@ _BATCH = flags.DEFINE_integer("batch", 8, "Rows.", lower_bound=1)
 _VOCABULARY = flags.DEFINE_integer("vocabulary", 151_936, "Tokens in a row.", lower_bound=1)
 _TOP_K = flags.DEFINE_integer("top_k", 50, "How many tokens to keep.", lower_bound=1)
 
+_TEMPERATURE = 0.8
+_TOP_P = 0.9
 _CALLS = 20
 
 
@@ -24,9 +27,12 @@ def microseconds(call: Callable[[], Tensor]) -> float:
     return (time.perf_counter() - start) / _CALLS * 1e6
 
 
-def show_sampling(device: str) -> None:
-    probs = (3 * torch.randn(_BATCH.value, _VOCABULARY.value, device=device)).softmax(-1)
-    k = min(_TOP_K.value, _VOCABULARY.value)
+def show_times(ours: Callable[[], Tensor], pytorch: Callable[[], Tensor]) -> None:
+    print(f"  Sortilege {microseconds(ours):.0f} us a call, PyTorch {microseconds(pytorch):.0f} us")
+
+
+def show_sampling(logits: Tensor, k: int) -> None:
+    probs = logits.softmax(-1)
 
     def ours() -> Tensor:
         return sl.sample_from_probs(probs, top_k=k)
@@ -41,7 +47,35 @@ def show_sampling(device: str) -> None:
         raise SystemExit("sample_from_probs disagrees with torch.topk")
     print(f"sample_from_probs({list(probs.shape)}, top_k={k}) = {tokens.tolist()}")
     print("  agrees with torch.topk and argmax")
-    print(f"  Sortilege {microseconds(ours):.0f} us a call, PyTorch {microseconds(pytorch):.0f} us")
+    show_times(ours, pytorch)
+
+
+def show_logits(logits: Tensor, k: int) -> None:
+    def ours() -> Tensor:
+        return sl.sample(logits, temperature=_TEMPERATURE, top_k=k, top_p=_TOP_P)
+
+    def filter_with_pytorch() -> tuple[Tensor, Tensor]:
+        values, indices = logits.topk(k)
+        probs = (values / _TEMPERATURE).softmax(-1)
+        return probs * (probs.cumsum(-1) - probs < _TOP_P), indices
+
+    def pytorch() -> Tensor:
+        probs, indices = filter_with_pytorch()
+        return indices.gather(1, torch.multinomial(probs, 1))
+
+    filters: dict[str, Any] = {"temperature": _TEMPERATURE, "top_k": k, "top_p": _TOP_P}
+    drawn = sl.sample_with_logprobs(logits, **filters)
+    probs, indices = filter_with_pytorch()
+    expected = (probs * (indices == drawn.token[:, None])).sum(1) / probs.sum(1)
+    if not (
+        torch.allclose(drawn.logprob, expected.log(), atol=1e-4)
+        and torch.equal(sl.logprobs(logits, drawn.token, **filters).logprob, drawn.logprob)
+        and torch.equal(sl.filter_logits(logits, **filters).isfinite().sum(1), (probs > 0).sum(1))
+    ):
+        raise SystemExit("sample_with_logprobs, logprobs or filter_logits disagrees with PyTorch")
+    print(f"sample({list(logits.shape)}, {filters}) = {ours().tolist()}")
+    print("  its logprobs and filter_logits agree with PyTorch's softmax and cumsum")
+    show_times(ours, pytorch)
 
 
 def main(_: list[str]) -> None:
@@ -51,7 +85,10 @@ def main(_: list[str]) -> None:
     else:
         logging.info("No Hopper GPU: running the portable PyTorch path on %s.", device)
     torch.manual_seed(0)
-    show_sampling(device)
+    logits = 3 * torch.randn(_BATCH.value, _VOCABULARY.value, device=device)
+    k = min(_TOP_K.value, _VOCABULARY.value)
+    show_logits(logits, k)
+    show_sampling(logits, k)
 
 
 if __name__ == "__main__":
