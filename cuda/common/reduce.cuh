@@ -37,7 +37,8 @@ class Reducer {
     return over_warp(value);
   }
 
-  // Takes one round of the exchange, and calls `meanwhile` while the messages travel.
+  // Takes one round of the exchange, and calls `meanwhile` while the messages travel. A
+  // __syncthreads has to come before the next reduction.
   template <int kBlocks, typename Value, typename OverWarp, typename Meanwhile>
   __device__ Value OverCluster(Exchange<kBlocks>& exchange, Value value, OverWarp over_warp,
                                Meanwhile meanwhile) {

@@ -6,6 +6,7 @@
 #include "cuda/common/cluster.cuh"
 #include "cuda/common/launch.cuh"
 #include "cuda/common/reduce.cuh"
+#include "cuda/common/warp_variable.cuh"
 #include "cuda/sampling/formats.cuh"
 #include "cuda/sampling/groups.cuh"
 #include "cuda/sampling/parameters.cuh"
@@ -38,15 +39,16 @@ struct KeptSet {
   Mass mass;
 };
 
-// What a route finds out. Each warp has its own in shared memory, to which all its lanes write the
-// same values. Every warp knows whether the route is kInvalid; the one that reports has the rest.
+// What a route finds out. Every warp knows whether the route is kInvalid, but only the one that
+// reports has the rest.
 struct Outcome {
-  Route route;
-  bool is_reported_here;  // At first, in the leader's first warp.
-  Key drawn;              // If the job draws.
-  KeptSet kept;           // If it describes.
-  Mass raw_mass;          // If it scores: the whole row's, at temperature 1,
-  uint32_t top;           // and the level that both masses are relative to.
+  WarpVariable<Route> route;
+  WarpVariable<int> is_reported_here;  // At first, in the leader's first warp.
+  WarpVariable<Key> drawn;             // If the job draws.
+  WarpVariable<Key> least_kept;        // If it describes.
+  WarpVariable<Mass> kept_mass;        // If it scores; so too
+  WarpVariable<Mass> raw_mass;         // the whole row's at temperature 1,
+  WarpVariable<uint32_t> top;          // and the level that both are relative to.
 };
 
 template <typename RowType>
@@ -119,6 +121,11 @@ class Job {
     return row.LeastKeyAt(LevelAtFraction<Format>(top, fraction, parameters.temperature()));
   }
 
+  __device__ void NoteKept(KeptSet kept) {
+    outcome.least_kept = kept.least;
+    outcome.kept_mass = kept.mass;
+  }
+
   __device__ void NoteRawWeight(uint32_t top, float weight) {
     outcome.top = top;
     outcome.raw_mass = MassOf(weight);
@@ -126,6 +133,7 @@ class Job {
 
   template <typename Value, typename OverWarp>
   __device__ Value OverCluster(Value value, OverWarp over_warp) {
+    __syncthreads();
     return reducer.OverCluster(exchange, value, over_warp, [] {});
   }
 

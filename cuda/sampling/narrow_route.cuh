@@ -56,7 +56,7 @@ class NarrowRoute {
       const Key own = select::LargestKeyOfWarp(row, maxima, storage_.chunks);
       const Key largest = job_.reducer.OverCluster(job_.exchange, own, Maximum(), decode);
       job_.outcome.drawn = largest;
-      job_.outcome.kept = {largest, MassOf(1)};
+      job_.NoteKept({largest, MassOf(1)});
       range.top = row.LevelOf(largest);
     } else {
       range = select::BoundRow(maxima, k_, lasting_.bound, job_.exchange, decode);
@@ -146,7 +146,7 @@ class NarrowRoute {
       };
       if (has_top_p)
         least = max(least, held.Select(ByMass(), goal, mass_slack, storage_.histograms).least);
-      job_.outcome.kept = {least, held.AmountFrom(least, ByMass())};
+      job_.NoteKept({least, held.AmountFrom(least, ByMass())});
     }
     if (!job_.Draws()) return;
     const auto is_kept = [&](uint64_t ahead) {

@@ -29,15 +29,14 @@ __device__ inline uint32_t Quotient(Mass dividend, Mass divisor) {
 }
 
 // Among the keys from `floor` up, after the survey. The goal is part of `measured`, or kNoGoal.
-// `top` is read afresh where it is needed, which saves registers.
 template <typename Row>
 __device__ Nucleus FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measured,
-                               const volatile uint32_t& top, SurveyNotes& notes,
+                               const WarpVariable<uint32_t>& top, SurveyNotes& notes,
                                typename MassHistogram<Row::kBlocks>::Storage& storage) {
   using Format = typename Row::Format;
   const Row& row = job.row;
   const auto weigher = [&] {
-    return typename Format::Weigher(ValueOf<Format>(top), job.sharpness());
+    return typename Format::Weigher(ValueOf<Format>(top()), job.sharpness());
   };
   MassHistogram<Row::kBlocks> histogram(storage, job.exchange,
                                         row.address() / select::kVectorBytes);
@@ -60,10 +59,10 @@ __device__ Nucleus FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measure
   constexpr float kWidening = 1.0f / 32;
   float fraction =
       Divide(kFirstGuess * kWeightOfMass * (measured - min(goal, measured)), row.length());
-  KeptSet kept = {row.KeyOf(top, 0) + 1, 0};
+  KeptSet kept = {row.KeyOf(top(), 0) + 1, 0};
   while (kept.mass < goal && kept.least > floor) {
     const bool has_mass = MassOf(fraction) != 0;
-    const uint32_t level = LevelAtFraction<Format>(top, fraction, job.parameters.temperature());
+    const uint32_t level = LevelAtFraction<Format>(top(), fraction, job.parameters.temperature());
     const Key low = max(floor, has_mass ? row.LeastKeyAt(level) : 0);
     fraction *= kWidening;
     if (low >= kept.least) continue;

@@ -27,16 +27,16 @@ __device__ void StoreLogprobs(const Job<Row>& job) {
   using Format = typename Row::Format;
   const Row& row = job.row;
   const Outcome& outcome = job.outcome;
-  const int64_t token = job.Draws() ? row.IndexOf(outcome.drawn) : job.parameters.scored_token();
+  const int64_t token = job.Draws() ? row.IndexOf(outcome.drawn()) : job.parameters.scored_token();
   float logprob = NAN;
   float raw_logprob = NAN;
-  if (outcome.route != Route::kInvalid && token >= 0 && token < row.length()) {
-    const Key key = job.Draws() ? outcome.drawn : job.ScoredKey();
+  if (outcome.route() != Route::kInvalid && token >= 0 && token < row.length()) {
+    const Key key = job.Draws() ? outcome.drawn() : job.ScoredKey();
     const float logit = ValueOf<Format>(row.LevelOf(key));
-    const float top = ValueOf<Format>(outcome.top);
-    logprob = LogProbability(logit, top, job.parameters.temperature(), outcome.kept.mass);
-    if (key < outcome.kept.least) logprob = -INFINITY;
-    raw_logprob = LogProbability(logit, top, 1, outcome.raw_mass);
+    const float top = ValueOf<Format>(outcome.top());
+    logprob = LogProbability(logit, top, job.parameters.temperature(), outcome.kept_mass());
+    if (key < outcome.least_kept()) logprob = -INFINITY;
+    raw_logprob = LogProbability(logit, top, 1, outcome.raw_mass());
   }
   StoreRow(job.arguments.logprobs, job.row_number, logprob);
   StoreRow(job.arguments.raw_logprobs, job.row_number, raw_logprob);
@@ -84,10 +84,10 @@ template <typename Row>
 __device__ void StoreResults(const Job<Row>& job) {
   const SampleArguments& arguments = job.arguments;
   const Outcome& outcome = job.outcome;
-  const bool is_valid = outcome.route != Route::kInvalid;
-  const int64_t token = is_valid ? job.row.IndexOf(outcome.drawn) : arguments.invalid_token;
+  const bool is_valid = outcome.route() != Route::kInvalid;
+  const int64_t token = is_valid ? job.row.IndexOf(outcome.drawn()) : arguments.invalid_token;
   StoreRow(arguments.tokens, job.row_number, token);
-  StoreRow(arguments.routes, job.row_number, outcome.route);
+  StoreRow(arguments.routes, job.row_number, outcome.route());
   if (job.Scores()) StoreLogprobs(job);
 }
 

@@ -19,18 +19,18 @@ namespace sortilege::sampling {
 
 // Each warp keeps its own copy in shared memory, since a survey needs all the registers.
 struct Progress {
-  Key pool;        // The round draws from the keys from here up.
-  Key floor;       // No key below it is kept.
-  Key least_sure;  // In a job that describes, every key from here up is.
-  float measured;  // The weight that top-p measures.
+  WarpVariable<Key> pool;        // The round draws from the keys from here up.
+  WarpVariable<Key> floor;       // No key below it is kept.
+  WarpVariable<Key> least_sure;  // In a job that describes, every key from here up is.
+  WarpVariable<float> measured;  // The weight that top-p measures.
 
   // The pool's Totals.
-  int inbox;
-  uint32_t top;
-  float weight;
+  WarpVariable<int> inbox;
+  WarpVariable<uint32_t> top;
+  WarpVariable<float> weight;
 
-  uint32_t round;
-  int draw;  // The round's first that is not known to be dropped.
+  WarpVariable<uint32_t> round;
+  WarpVariable<int> draw;  // The round's first that is not known to be dropped.
 };
 
 enum class Verdict { kKept, kDropped, kUnknown };
@@ -51,7 +51,7 @@ class Rounds {
                     Storage& storage)
       : job_(job), survey_(survey), drawer_(drawer), notes_(notes), storage_(storage) {}
 
-  __device__ volatile Progress& progress() const { return storage_.progress[job_.warp]; }
+  __device__ Progress& progress() const { return storage_.progress[job_.warp]; }
 
   // Of a survey of the pool.
   __device__ void KeepTotals(const Totals& totals) {
@@ -64,7 +64,7 @@ class Rounds {
   }
 
   __device__ Totals pool_totals() const {
-    return {survey_.Inbox(0) + progress().inbox, progress().top, progress().weight, 0,
+    return {survey_.Inbox(0) + progress().inbox(), progress().top(), progress().weight(), 0,
             drawer_.number() < kDraws ? storage_.lane_weights[drawer_.number()][Lane()] : 0};
   }
 
@@ -75,7 +75,7 @@ class Rounds {
       StartRound();
       if (FindKeptDraw()) break;
       PrepareNextRound();
-      KeepTotals(survey_.ReadFrom(progress().pool, progress().top, notes_));
+      KeepTotals(survey_.ReadFrom(progress().pool(), progress().top(), notes_));
     }
     job_.outcome.drawn = DrawnKey();
   }
@@ -84,28 +84,26 @@ class Rounds {
   using Format = typename Row::Format;
 
   __device__ void Reach(Route route) {
-    const Route furthest = Route(max(int(job_.outcome.route), int(route)));
-    __syncwarp();
-    job_.outcome.route = furthest;
+    job_.outcome.route = Route(max(int(job_.outcome.route()), int(route)));
   }
 
-  __device__ Key DrawnKey() const { return storage_.keys[progress().draw]; }
+  __device__ Key DrawnKey() const { return storage_.keys[progress().draw()]; }
 
   __device__ typename Format::Weigher weigher() const {
-    return {ValueOf<Format>(progress().top), job_.sharpness()};
+    return {ValueOf<Format>(progress().top()), job_.sharpness()};
   }
 
-  __device__ Mass TopPGoal() const { return job_.TopPGoal(MassOf(progress().measured)); }
+  __device__ Mass TopPGoal() const { return job_.TopPGoal(MassOf(progress().measured())); }
 
   // Makes the draws, and leaves the same keys and verdicts in every block.
   __device__ void StartRound() {
     if (drawer_.number() < kDraws) {
-      const Key drawn = drawer_.Draw(pool_totals(), progress().pool, progress().round);
+      const Key drawn = drawer_.Draw(pool_totals(), progress().pool(), progress().round());
       if (drawn != 0 && Lane() < Row::kBlocks) {
         job_.exchange.Send(Lane(), &storage_.keys[drawer_.number()], drawn);
       }
     } else if (job_.warp == 0) {
-      storage_.sums = {};
+      if (Lane() < 2 * kDraws) reinterpret_cast<uint32_t*>(&storage_.sums)[Lane()] = 0;
     }
     __syncthreads();
     job_.exchange.Expect(sizeof(storage_.keys));
@@ -117,7 +115,7 @@ class Rounds {
   __device__ void JudgeByBounds() {
     constexpr float kWholePool = 0x1p30f;
     const bool counts = !job_.HasTopP();
-    const float unit = counts ? 1 : __fdividef(kWholePool, progress().weight);
+    const float unit = counts ? 1 : __fdividef(kWholePool, progress().weight());
     Bracket(job_, pool_totals(), notes_, storage_.keys, counts, unit, storage_.sums);
     __syncthreads();
     if (job_.warp == 0) {
@@ -148,11 +146,11 @@ class Rounds {
 
   // Returns false if all the round's draws are dropped.
   __device__ bool FindKeptDraw() {
-    for (int draw; (draw = Uniform(progress().draw)) < kDraws; Drop()) {
-      const bool is_sure = storage_.keys[draw] >= progress().least_sure;
+    for (int draw; (draw = Uniform(progress().draw())) < kDraws; Drop()) {
+      const bool is_sure = storage_.keys[draw] >= progress().least_sure();
       const Verdict by_cut = is_sure ? Verdict::kKept : Verdict::kUnknown;
       const Verdict by_bounds = job_.Describes() ? by_cut : storage_.verdicts[draw];
-      const bool is_below_floor = storage_.keys[draw] < progress().floor;
+      const bool is_below_floor = storage_.keys[draw] < progress().floor();
       const auto verdict = Verdict(Uniform(int(is_below_floor ? Verdict::kDropped : by_bounds)));
       if (verdict == Verdict::kKept || (verdict == Verdict::kUnknown && IsKept())) return true;
     }
@@ -201,19 +199,16 @@ class Rounds {
   // Whatever is behind a dropped draw is dropped too.
   __device__ void Drop() {
     const Key above = DrawnKey() + 1;
-    const int next = progress().draw + 1;
-    __syncwarp();
-    progress().floor = max(above, Key{progress().floor});
-    progress().pool = max(above, Key{progress().pool});
-    progress().draw = next;
+    progress().floor = max(above, progress().floor());
+    progress().pool = max(above, progress().pool());
+    progress().draw = progress().draw() + 1;
   }
 
   __device__ void PrepareNextRound() {
     Reach(Route::kLaterRound);
-    const uint32_t round = progress().round + 1;
-    __syncwarp();
+    const uint32_t round = progress().round() + 1;
     progress().round = round;
-    progress().pool = max(job_.MinPFloor(progress().top), Key{progress().pool});
+    progress().pool = max(job_.MinPFloor(progress().top()), progress().pool());
     if (drawer_.number() < kDraws) drawer_.Prepare(round);
   }
 

@@ -36,13 +36,13 @@ class RowSampler {
     SetUp();
     AwaitPredecessor();
     TakeRoute();
-    if (job_.outcome.is_reported_here && Lane() == 0) {
+    if (job_.outcome.is_reported_here() && Lane() == 0) {
       StoreResults(job_);
       if (job_.Filters()) ShareLeastKept();
     }
     if (job_.Filters()) {
       SyncCluster();
-      StoreFiltered(job_, job_.outcome.route != Route::kInvalid, storage_.least_kept);
+      StoreFiltered(job_, job_.outcome.route() != Route::kInvalid, storage_.least_kept);
     }
   }
 
@@ -94,7 +94,7 @@ class RowSampler {
     if (job_.warp == 0) {
       const Totals totals = survey.Collect(weighing);
       job_.NoteRawWeight(totals.top, totals.raw_weight);
-      storage_.narrow_lasting.whole_mass = MassOf(totals.weight);
+      if (Lane() == 0) storage_.narrow_lasting.whole_mass = MassOf(totals.weight);
     } else {
       job_.exchange.Skip(1);
     }
@@ -102,7 +102,7 @@ class RowSampler {
   }
 
   __device__ void ShareLeastKept() {
-    const Key least = job_.outcome.kept.least;
+    const Key least = job_.outcome.least_kept();
 #pragma unroll 1
     for (int rank = 0; rank < Row::kBlocks; ++rank) *InPeer(&storage_.least_kept, rank) = least;
   }

@@ -93,7 +93,7 @@ class SortedCandidates {
     job_.outcome.drawn = FromLane(best.key, FirstLaneWithMax(best.score));
     if (job_.Describes()) {
       const int last = __popc(LanesWhere(kept.least != 0)) - 1;
-      job_.outcome.kept = {FromLane(kept.least, last), FromLane(kept.mass, last)};
+      job_.NoteKept({FromLane(kept.least, last), FromLane(kept.mass, last)});
     }
   }
 

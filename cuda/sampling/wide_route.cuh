@@ -73,14 +73,14 @@ class WideRoute {
   __device__ void TakeFirstMaximum(const Totals& totals) {
     const Key key = drawer_.number() == 0 ? drawer_.FirstMaximum(totals) : 0;
     job_.outcome.route = Route::kGreedy;
-    job_.outcome.kept = {key, MassOf(1)};
+    job_.NoteKept({key, MassOf(1)});
     job_.outcome.drawn = key;
     job_.outcome.is_reported_here = key != 0;
   }
 
   // Where all that was surveyed is kept.
   __device__ __forceinline__ void DrawOnce(const Totals& totals, Key least) {
-    job_.outcome.kept = {least, MassOf(totals.weight)};
+    job_.NoteKept({least, MassOf(totals.weight)});
     if (!job_.Draws()) return;
     const Key drawn = drawer_.number() == 0 ? drawer_.Draw(totals, least, 0) : 0;
     job_.outcome.drawn = drawn;
@@ -108,28 +108,28 @@ class WideRoute {
       job_.outcome.drawn = job_.OverCluster(best, Winner()).key;
       if (job_.Scores()) kept.mass = job_.OverCluster(kept.mass, Sum());
     }
-    job_.outcome.kept = kept;
+    job_.NoteKept(kept);
   }
 
   // For all the other filters.
   __device__ __forceinline__ void DrawFromPool(Totals totals) {
     Rounds<Row> rounds(job_, survey_, drawer_, storage_.notes, storage_.rounds);
-    volatile Progress& progress = rounds.progress();
+    Progress& progress = rounds.progress();
     rounds.KeepTotals(totals);
     progress.measured = totals.weight;
     ChoosePool(totals.top, progress);
-    if (progress.pool > job_.row.LeastKeyAt(1)) {
-      totals = survey_.ReadFrom(progress.pool, progress.top, storage_.notes);
+    if (progress.pool() > job_.row.LeastKeyAt(1)) {
+      totals = survey_.ReadFrom(progress.pool(), progress.top(), storage_.notes);
       rounds.KeepTotals(totals);
       if (job_.arguments.order != Order::kJoint) progress.measured = totals.weight;
     }
-    if (!NeedsRounds()) return DrawOnce(rounds.pool_totals(), progress.pool);
+    if (!NeedsRounds()) return DrawOnce(rounds.pool_totals(), progress.pool());
     if (job_.Describes()) Cut(progress);
     if (job_.Draws()) rounds.Run();
   }
 
   // The first pool is what top-p measures, unless that is the whole row, which is weighed already.
-  __device__ void ChoosePool(uint32_t top, volatile Progress& progress) {
+  __device__ void ChoosePool(uint32_t top, Progress& progress) {
     // Top-k has to be found unless the rounds can test their draws against it.
     const int k = job_.parameters.top_k();
     Key top_k_floor = job_.row.LeastKeyAt(1);
@@ -137,7 +137,7 @@ class WideRoute {
       top_k_floor = select::SelectLargest<CountHistogram>(job_.FreshRow(), k, 0, {1, top},
                                                           storage_.counts, job_.exchange);
     }
-    const Key min_p_floor = job_.MinPFloor(progress.top);
+    const Key min_p_floor = job_.MinPFloor(progress.top());
     const Key floor = max(top_k_floor, min_p_floor);
     const bool is_sequential = job_.arguments.order == Order::kSequential;
     progress.floor = floor;
@@ -145,15 +145,15 @@ class WideRoute {
   }
 
   // Tells the rounds what is kept.
-  __device__ void Cut(volatile Progress& progress) {
-    Nucleus nucleus = {{progress.floor, 0}, progress.floor};
+  __device__ void Cut(Progress& progress) {
+    Nucleus nucleus = {{progress.floor(), 0}, progress.floor()};
     if (job_.HasTopP() || job_.Scores()) {
-      const Mass measured = MassOf(progress.measured);
+      const Mass measured = MassOf(progress.measured());
       const Mass goal = job_.HasTopP() ? job_.TopPGoal(measured) : kNoGoal;
-      nucleus = FindNucleus(job_, progress.floor, goal, measured, progress.top, storage_.notes,
+      nucleus = FindNucleus(job_, progress.floor(), goal, measured, progress.top, storage_.notes,
                             storage_.masses);
     }
-    job_.outcome.kept = nucleus.kept;
+    job_.NoteKept(nucleus.kept);
     progress.floor = nucleus.kept.least;
     progress.least_sure = nucleus.least_sure;
   }
