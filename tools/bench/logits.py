@@ -94,6 +94,7 @@ def _targets(case: Case, name: str, times: dict[str, float], slowest: float) -> 
 
 
 def _measure(case: Case) -> list[report.Record]:
+    torch.compiler.reset()  # Or the peers' softmax would reach the limit on recompilations.
     inputs = timing.cold_copies(lambda: _make_input(case))
     sink = torch.empty(1, dtype=torch.int32, device="cuda")
     baselines: dict[str, timing.Call] = {

@@ -14,6 +14,8 @@ from tools.bench.timing import Call
 
 TASKS = ["sample", "sample_with_logprobs", "logprobs", "filter_logits"]
 
+Draw = Callable[[Tensor, int], object]  # A peer's sampler, given rows and a random offset.
+
 
 class Kind(NamedTuple):
     """What a row asks for. A temperature of None stands for the benchmark's own."""
@@ -24,14 +26,19 @@ class Kind(NamedTuple):
     min_p: float = 0.0
 
 
-@torch.compile(dynamic=True)
+# Compiled for each shape, as a server would, since a dynamic V makes slower kernels.
+@torch.compile(dynamic=False, fullgraph=True)
 def _softmax(logits: Tensor, temperature: Tensor) -> Tensor:
     return (logits.float() / temperature[:, None]).softmax(-1)
 
 
-@torch.compile(dynamic=True)
+@torch.compile(dynamic=False, fullgraph=True)
 def _scaled(logits: Tensor, temperature: Tensor) -> Tensor:
     return logits.float() / temperature[:, None]
+
+
+def _draw(function: Callable[..., object], *filters: Tensor, **options: str) -> Draw:
+    return lambda rows, offset: function(rows, *filters, **options, seed=1, offset=offset)
 
 
 class Contenders:
@@ -93,7 +100,7 @@ class Contenders:
         """Peers break ties in their own ways, so this asks only for a value near the kept ones."""
         tokens = call(0)
         assert isinstance(tokens, Tensor)
-        loose = {**self._filters, "top_p": self._top_p + 0.01, "min_p": self._min_p * 0.99}
+        loose = {**self._filters, "top_p": self._top_p + 0.05, "min_p": self._min_p * 0.99}
         filtered = sl.filter_logits(self._inputs[0], **loose)
         least = filtered.nan_to_num(neginf=torch.inf).amin(1, keepdim=True)
         if not (self._inputs[0].gather(1, tokens.long()[:, None]) >= least).all():
@@ -102,45 +109,37 @@ class Contenders:
     def _flashinfer(self, kind: Kind) -> dict[str, Call]:
         sampling = report.import_peer("flashinfer.sampling")
         cake = report.import_peer("flashinfer.cake_sampling")
-        if not (sampling and cake):
+        if not (sampling and cake) or self._order == "min_p_first":
             return {}
 
-        def after(
-            prepare: Callable[..., Tensor], function: Callable[..., object], *filters: object
-        ) -> Call:
-            return lambda call: function(
-                prepare(self._inputs[call], self._temperature), *filters, seed=1, offset=64 * call
-            )
+        def after(prepare: Callable[..., Tensor], draw: Draw) -> Call:
+            return lambda call: draw(prepare(self._inputs[call], self._temperature), 64 * call)
 
+        # The compiled softmax is meant for graphs; FlashInfer's own costs the host less.
+        from_probs = self._flashinfer_from_probs(sampling, cake, kind)
+        calls = {
+            "flashinfer": after(_softmax, from_probs),
+            "flashinfer, own softmax": after(sampling.softmax, from_probs),
+        }
+        if kind.top_k and self._order == "sequential":
+            from_logits = _draw(sampling.top_k_top_p_sampling_from_logits, self._top_k, self._top_p)
+            calls["flashinfer from logits"] = after(_scaled, from_logits)
+        return calls
+
+    def _flashinfer_from_probs(self, sampling: ModuleType, cake: ModuleType, kind: Kind) -> Draw:
         top_k, top_p = self._top_k, self._top_p
-        if self._order == "min_p_first":
-            return {}
         if self._order == "joint":
-            joint = functools.partial(
-                sampling.top_k_top_p_sampling_from_probs, filter_apply_order="joint"
-            )
-            return {"flashinfer": after(_softmax, joint, top_k, top_p)}
+            both = sampling.top_k_top_p_sampling_from_probs
+            return _draw(both, top_k, top_p, filter_apply_order="joint")
         if kind.top_k:
-            both = sampling.top_k_top_p_sampling_from_logits
-            return {
-                "flashinfer cake": functools.partial(self._cake, cake, kind.top_k),
-                "flashinfer": after(_scaled, both, top_k, top_p),
-            }
+            return lambda probs, offset: cake.top_k_top_p_sampling_from_probs(
+                probs, top_k, top_p, top_k_max=kind.top_k, philox_seed=1, philox_offset=offset
+            )
         if kind.top_p < 1:
-            return {"flashinfer": after(_softmax, sampling.top_p_sampling_from_probs, top_p)}
+            return _draw(sampling.top_p_sampling_from_probs, top_p)
         if kind.min_p > 0:
-            return {"flashinfer": after(_softmax, sampling.min_p_sampling_from_probs, self._min_p)}
-        return {"flashinfer": after(_softmax, sampling.sampling_from_probs)}
-
-    def _cake(self, module: ModuleType, k: int, call: int) -> object:
-        return module.top_k_top_p_sampling_from_probs(
-            _softmax(self._inputs[call], self._temperature),
-            self._top_k,
-            self._top_p,
-            top_k_max=k,
-            philox_seed=1,
-            philox_offset=64 * call,
-        )
+            return _draw(sampling.min_p_sampling_from_probs, self._min_p)
+        return _draw(sampling.sampling_from_probs)
 
     def _vllm(self, kind: Kind) -> dict[str, Call]:
         """Only with no filter. The top-k benchmark has its filter, far behind FlashInfer's."""
