@@ -86,8 +86,9 @@ class Exchange {
 
   // For the whole block, in place of Declare, where each block knows how much it will be sent.
   __device__ void Expect(uint32_t bytes) {
-    if (threadIdx.x < kBlocks)
+    if (threadIdx.x < kBlocks) {
       Declare(threadIdx.x, threadIdx.x == ClusterRank<kBlocks>() ? bytes : 0);
+    }
   }
 
   // Which of two buffers this round may use.

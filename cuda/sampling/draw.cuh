@@ -78,8 +78,9 @@ class Drawer {
     uint32_t tile = UINT32_MAX;
 #pragma unroll
     for (int i = kMaxTiles - kWarpLanes; i >= 0; i -= kWarpLanes) {
-      if (i + Lane() < tiling.tiles && totals.tiles[i + Lane()].top == totals.top)
+      if (i + Lane() < tiling.tiles && totals.tiles[i + Lane()].top == totals.top) {
         tile = i + Lane();
+      }
     }
     tile = WarpMin(tile);
     if (tile % Row::kBlocks != Row::Rank()) return 0;

@@ -124,8 +124,7 @@ class NarrowRoute {
 
     // A draw can leave the ties at the k-th place unsettled, since they weigh the same.
     const auto count_slack = [&](const select::Window& bin) {
-      const bool are_ties = job_.row.LevelOf(bin.low) == job_.row.LevelOf(bin.low + bin.span);
-      return are_ties && !job_.Describes() ? UINT32_MAX : 1;
+      return bin.HasOnlyTies(job_.row) && !job_.Describes() ? UINT32_MAX : 1;
     };
     const auto top_k = held.Select(ByCount(), k_, count_slack, storage_.histograms);
     Key least = max(floor, top_k.least);
@@ -144,8 +143,9 @@ class NarrowRoute {
       const auto mass_slack = [&](const select::Window& bin) {
         return LeastMassFrom(job_.WeightOf(bin.low, weigher));
       };
-      if (has_top_p)
+      if (has_top_p) {
         least = max(least, held.Select(ByMass(), goal, mass_slack, storage_.histograms).least);
+      }
       job_.NoteKept({least, held.AmountFrom(least, ByMass())});
     }
     if (!job_.Draws()) return;

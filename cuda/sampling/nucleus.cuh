@@ -50,7 +50,7 @@ __device__ Nucleus FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measure
   const auto slack = [&](const select::Window& bin) {
     // Ties weigh the same, so a score needs their order only if its token is among them.
     const bool needs_order = job.Filters() || (!job.Draws() && bin.Has(job.ScoredKey()));
-    if (!needs_order && row.LevelOf(bin.low) == row.LevelOf(bin.low + bin.span)) return kNoGoal;
+    if (!needs_order && bin.HasOnlyTies(row)) return kNoGoal;
     return LeastMassFrom(job.WeightOf(bin.low, weigher()));
   };
 

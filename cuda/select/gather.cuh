@@ -70,8 +70,9 @@ class Gather {
     constexpr int kFairChunks = kMinClusterBlocks * kMaxCandidates / Row::kBlocks;
     const uint32_t count =
         Deliver(CollectKeys(bound, row_.LeastKeyAt(range.bound), kFairChunks), tag);
-    if (__builtin_expect(count <= kMaxCandidates, true))
+    if (__builtin_expect(count <= kMaxCandidates, true)) {
       return {count, row_.LeastKeyAt(range.bound), false};
+    }
 
     __syncthreads();
     if (threadIdx.x == 0) counters_ = {};

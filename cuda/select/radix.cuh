@@ -20,6 +20,11 @@ struct Window {
 
   __device__ bool Has(Key key) const { return key - low <= span; }
   __device__ uint32_t BinOf(Key key) const { return (key - low) >> shift; }
+
+  template <typename Row>
+  __device__ bool HasOnlyTies(const Row& row) const {
+    return row.LevelOf(low) == row.LevelOf(low + span);
+  }
 };
 
 template <typename Amount>
