@@ -8,8 +8,25 @@ cc_library(
     hdrs = ["dtype.h"],
 )
 
+cc_library(
+    name = "integers",
+    hdrs = ["integers.h"],
+)
+
+cc_library(
+    name = "host",
+    hdrs = [
+        "per_device.h",
+        "status.h",
+    ],
+    deps = ["@rules_cuda//cuda:runtime"],
+)
+
 cuda_library(
     name = "common",
     hdrs = glob(["*.cuh"]),
-    deps = [":dtype"],
+    deps = [
+        ":dtype",
+        ":host",
+    ],
 )

@@ -38,13 +38,20 @@ __device__ inline void SyncCluster() {
   cuda::ptx::barrier_cluster_wait();
 }
 
-// Returns once every block has started, and has published its shared memory and its mbarriers.
-__device__ inline void JoinCluster() {
+// Publishes this block's shared memory and its mbarriers. AwaitCluster has to follow.
+__device__ inline void ArriveInCluster() {
   namespace ptx = cuda::ptx;
   ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
   ptx::fence_sync_restrict(ptx::sem_release, ptx::space_shared, ptx::scope_cluster);
   ptx::barrier_cluster_arrive(ptx::sem_relaxed);
-  ptx::barrier_cluster_wait();
+}
+
+// Returns once every block has arrived.
+__device__ inline void AwaitCluster() { cuda::ptx::barrier_cluster_wait(); }
+
+__device__ inline void JoinCluster() {
+  ArriveInCluster();
+  AwaitCluster();
 }
 
 // Rounds of messages. In each, every block Sends a receiver what it likes and Declares how much

@@ -6,15 +6,9 @@
 
 #include <cuda_runtime.h>
 
-#include <algorithm>
 #include <cstdint>
-#include <map>
-#include <mutex>
 
-#define SORTILEGE_RETURN_IF_ERROR(call)                                       \
-  do {                                                                        \
-    if (const cudaError_t error = (call); error != cudaSuccess) return error; \
-  } while (false)
+#include "cuda/common/status.h"
 
 namespace sortilege {
 
@@ -38,63 +32,40 @@ inline cudaError_t CountMultiprocessors(int* count) {
   return cudaDeviceGetAttribute(count, cudaDevAttrMultiProcessorCount, device);
 }
 
-// A kernel declared with __cluster_dims__, with its block size and its dynamic shared memory.
-template <typename Arguments>
-class ClusterKernel {
+// The shape of a launch.
+class Grid {
  public:
-  ClusterKernel(void (*kernel)(Arguments), int cluster_blocks, int threads, int shared_bytes)
-      : kernel_(kernel),
-        cluster_blocks_(cluster_blocks),
-        threads_(threads),
-        shared_bytes_(shared_bytes) {}
-
-  // Readies the kernel on the current device, and tells whether a cluster fits there.
-  cudaError_t Prepare(bool* fits) {
-    int device;
-    SORTILEGE_RETURN_IF_ERROR(cudaGetDevice(&device));
-    const std::lock_guard lock(mutex_);
-    if (fits_.count(device) == 0) {
-      SORTILEGE_RETURN_IF_ERROR(cudaFuncSetAttribute(
-          kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, SharedBytes(true)));
-      SORTILEGE_RETURN_IF_ERROR(
-          cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
-      const cudaLaunchConfig_t config = Configuration(1, false);
-      int largest;
-      SORTILEGE_RETURN_IF_ERROR(cudaOccupancyMaxPotentialClusterSize(&largest, kernel_, &config));
-      fits_[device] = largest >= cluster_blocks_;
-    }
-    *fits = fits_[device];
-    return cudaSuccess;
+  Grid(int clusters, dim3 cluster, int threads, int shared_bytes)
+      : config_{dim3(clusters * cluster.x, cluster.y), dim3(threads), size_t(shared_bytes)} {
+    cluster_.val.clusterDim = {cluster.x, cluster.y, 1};
   }
 
-  // With `alone`, no two blocks share a multiprocessor.
-  cudaError_t Launch(const Arguments& arguments, int clusters, bool alone,
+  template <typename Arguments>
+  cudaError_t Launch(void (*kernel)(Arguments), const Arguments& arguments,
                      cudaStream_t stream) const {
-    cudaLaunchAttribute dependent = {cudaLaunchAttributeProgrammaticStreamSerialization};
-    dependent.val.programmaticStreamSerializationAllowed = 1;
-    cudaLaunchConfig_t config = Configuration(clusters, alone);
+    cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                        cluster_};
+    attributes[0].val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config = config_;
     config.stream = stream;
-    config.attrs = &dependent;
+    config.attrs = attributes;
+    config.numAttrs = 2;
+    return cudaLaunchKernelEx(&config, kernel, arguments);
+  }
+
+  // How many such clusters the current device runs at once. Part of a GPU may have room for none.
+  template <typename Arguments>
+  cudaError_t CountResidentClusters(void (*kernel)(Arguments), int* count) const {
+    cudaLaunchAttribute cluster = cluster_;
+    cudaLaunchConfig_t config = config_;
+    config.attrs = &cluster;
     config.numAttrs = 1;
-    return cudaLaunchKernelEx(&config, kernel_, arguments);
+    return cudaOccupancyMaxActiveClusters(count, kernel, &config);
   }
 
  private:
-  int SharedBytes(bool alone) const {
-    constexpr int kOverHalfOfHopper = 115 * 1024;
-    return alone ? std::max(shared_bytes_, kOverHalfOfHopper) : shared_bytes_;
-  }
-
-  cudaLaunchConfig_t Configuration(int clusters, bool alone) const {
-    return {dim3(clusters * cluster_blocks_), dim3(threads_), size_t(SharedBytes(alone))};
-  }
-
-  void (*const kernel_)(Arguments);
-  const int cluster_blocks_;
-  const int threads_;
-  const int shared_bytes_;
-  std::mutex mutex_;
-  std::map<int, bool> fits_;  // By device.
+  cudaLaunchConfig_t config_;
+  cudaLaunchAttribute cluster_ = {cudaLaunchAttributeClusterDimension};
 };
 
 }  // namespace sortilege

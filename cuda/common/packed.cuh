@@ -9,7 +9,14 @@
 #include <cuda/std/bit>
 #include <type_traits>
 
+#include "cuda/common/dtype.h"
+
 namespace sortilege {
+
+template <Dtype kDtype>
+using FloatOf =
+    std::conditional_t<kDtype == Dtype::kFloat32, float,
+                       std::conditional_t<kDtype == Dtype::kFloat16, __half, __nv_bfloat16>>;
 
 template <typename Element>
 struct Packed {
@@ -42,6 +49,15 @@ struct Packed {
     if constexpr (kIsSingle) return __float_as_uint(value);
     if constexpr (kIsHalf) return __half_as_ushort(__float2half_ru(value));
     return __bfloat16_as_ushort(__float2bfloat16_ru(value));
+  }
+
+  // Two 16-bit elements, each the nearest to its value.
+  __device__ static uint32_t Round(float first, float second) {
+    if constexpr (kIsHalf) {
+      return ToWord(__floats2half2_rn(first, second));
+    } else {
+      return ToWord(__floats2bfloat162_rn(first, second));
+    }
   }
 
   // Turns -0 into +0, and changes no other number.

@@ -15,6 +15,11 @@ __device__ inline uint32_t Afresh(uint32_t value) {
   return value;
 }
 
+__device__ inline int64_t AfreshWide(int64_t value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
 template <typename Value>
 __device__ const Value* Afresh(const Value* global) {
   asm volatile("" : "+l"(global));
@@ -71,7 +76,12 @@ template <typename Value>
 __device__ Value Uniform(Value value) {
   return FromLane(value, 0);
 }
-__device__ inline int UniformWarp() { return WarpMax(uint32_t(Warp())); }
+
+// The same, and the value is then held in a uniform register. Otherwise ptxas may work it out anew
+// at each use.
+__device__ inline uint32_t Held(uint32_t value) { return WarpMax(value); }
+
+__device__ inline int UniformWarp() { return Held(Warp()); }
 __device__ inline bool IsFirstWarp() { return __all_sync(kAllLanes, Warp() == 0); }
 
 // Calls visit(bit) for each bit that a lane has set. The lanes loop together: if they did not, and

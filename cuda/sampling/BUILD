@@ -18,12 +18,14 @@ cc_library(
 
 # The kernels for each kind of input, as targets of their own that compile in parallel.
 KINDS = {
-    "{}_{}".format(
+    "{}_{}{}".format(
         dtype.lower(),
         kind,
+        suffix,
     ): [
         "-DSORTILEGE_DTYPE=k" + dtype,
         "-DSORTILEGE_ARE_LOGITS={}".format(int(kind == "logits")),
+        "-DSORTILEGE_SURVEYS={}".format(int(suffix != "")),
     ]
     for dtype in [
         "Float32",
@@ -33,6 +35,10 @@ KINDS = {
     for kind in [
         "logits",
         "probabilities",
+    ]
+    for suffix in [
+        "",
+        "_surveyed",
     ]
 }
 

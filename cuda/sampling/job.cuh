@@ -15,13 +15,19 @@
 
 namespace sortilege::sampling {
 
+// Scores and joint top-p need the whole row's weight, however small k is. They have kernels of
+// their own, since even an untaken branch slows the others down.
+template <typename Format, bool kSurveys>
+struct JobFormat : Format {
+  static constexpr bool kSurveysEveryRow = kSurveys;
+};
+
 // What the host works out. It comes first, since the first use of each 64 bytes of a kernel's
 // arguments is a cache miss, and the first thing that a block does needs only this and the input.
 struct LaunchFacts {
-  int resident_rows;        // How many the GPU works on at once.
-  int16_t prefetch_steps;   // Of a block's own row.
-  bool narrow_rows_survey;  // For scores, or for joint top-p.
-  bool expects_scan;        // Most rows will start with the narrow route's scan.
+  int resident_rows;       // How many the GPU works on at once.
+  int16_t prefetch_steps;  // Of a block's own row.
+  bool expects_scan;       // Most rows will start with the narrow route's scan.
   Tiling tiling;
 };
 
@@ -77,7 +83,9 @@ class Job {
 
   // What the caller asked for: tokens, log-probabilities or filtered logits.
   __device__ bool Draws() const { return !Format::kAreLogits || arguments.tokens.data; }
-  __device__ bool Scores() const { return Format::kAreLogits && arguments.logprobs.data; }
+  __device__ bool Scores() const {
+    return Format::kAreLogits && Format::kSurveysEveryRow && arguments.logprobs.data;
+  }
   __device__ bool Filters() const { return Format::kAreLogits && arguments.filtered.data; }
 
   // A draw alone only has to know whether the tokens that it tries are kept.

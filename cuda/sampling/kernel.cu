@@ -1,10 +1,12 @@
 // The sampler's kernel and its launch. A cluster takes one row, as row_sampler.cuh describes.
 //
-// This file is compiled once for each SORTILEGE_DTYPE and SORTILEGE_ARE_LOGITS.
+// This file is compiled once for each SORTILEGE_DTYPE, SORTILEGE_ARE_LOGITS and SORTILEGE_SURVEYS.
 
+#include <algorithm>
 #include <type_traits>
 
 #include "cuda/common/launch.cuh"
+#include "cuda/common/per_device.h"
 #include "cuda/sampling/formats.cuh"
 #include "cuda/sampling/job.cuh"
 #include "cuda/sampling/plan.h"
@@ -28,17 +30,24 @@ __global__ void __cluster_dims__(kBlocks)
 
 KernelArguments ForKernel(const SampleArguments& arguments, int resident_rows) {
   const RowParameter& top_k = arguments.parameters[kTopK];
-  const RowParameter& top_p = arguments.parameters[kTopP];
-  const bool may_have_top_p = top_p.data || top_p.constant != cuda::std::bit_cast<uint32_t>(1.0f);
-  const bool surveys =
-      arguments.logprobs.data || (arguments.order == Order::kJoint && may_have_top_p);
   // With more rows to come, a longer prefetch would hold up the blocks that are selecting.
   constexpr int kStepsInWaves = 6;
   const int16_t prefetch_steps =
       arguments.rows <= resident_rows ? select::kScanSteps : kStepsInWaves;
-  const bool expects_scan = (top_k.data || top_k.constant > 0) && !surveys;
+  const bool expects_scan = top_k.data || top_k.constant > 0;
   const Tiling tiling = Tiling::Of(arguments.vocabulary * ElementBytes(arguments.dtype));
-  return {{resident_rows, prefetch_steps, surveys, expects_scan, tiling}, arguments};
+  return {{resident_rows, prefetch_steps, expects_scan, tiling}, arguments};
+}
+
+// Readies a kernel on the current device, and finds the largest cluster that fits there.
+cudaError_t Prepare(void (*kernel)(KernelArguments), int blocks, int shared_bytes,
+                    int most_shared_bytes, int* largest_cluster) {
+  SORTILEGE_RETURN_IF_ERROR(
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most_shared_bytes));
+  SORTILEGE_RETURN_IF_ERROR(
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+  const cudaLaunchConfig_t config = {dim3(blocks), dim3(select::kThreads), size_t(shared_bytes)};
+  return cudaOccupancyMaxPotentialClusterSize(largest_cluster, kernel, &config);
 }
 
 // Takes the largest cluster, up to `blocks`, that fits: part of a GPU may have no room for more.
@@ -48,25 +57,35 @@ cudaError_t Launch(const SampleArguments& arguments, int blocks, int multiproces
   // Past this size, two blocks leave a third less of the L1 cache. Small clusters have long slices.
   constexpr int kSharedBytes = sizeof(typename RowSampler<select::Row<Format, kBlocks>>::Storage);
   static_assert(kSharedBytes <= 81 * 1024 || kBlocks > 4);
-  static ClusterKernel kernel(SampleKernel<Format, kBlocks>, kBlocks, select::kThreads,
-                              kSharedBytes);
-  bool fits = false;
-  if (kBlocks <= blocks) SORTILEGE_RETURN_IF_ERROR(kernel.Prepare(&fits));
+  // With this much, no two blocks share a multiprocessor.
+  constexpr int kUnsharedBytes = std::max(kSharedBytes, 115 * 1024);
+  const auto kernel = SampleKernel<Format, kBlocks>;
+
+  static PerDevice<int> largest_cluster;
+  const auto prepare = [&](int* largest) {
+    return Prepare(kernel, kBlocks, kSharedBytes, kUnsharedBytes, largest);
+  };
+  int largest = 0;
+  if (kBlocks <= blocks) SORTILEGE_RETURN_IF_ERROR(largest_cluster.Get(prepare, &largest));
   if constexpr (kBlocks > select::kMinClusterBlocks) {
-    if (!fits) return Launch<Format, kBlocks / 2>(arguments, blocks, multiprocessors, stream);
+    if (largest < kBlocks) {
+      return Launch<Format, kBlocks / 2>(arguments, blocks, multiprocessors, stream);
+    }
   }
   const int sharing = PlanBlocksPerMultiprocessor(arguments.rows, kBlocks, multiprocessors);
   const int resident_rows = multiprocessors * sharing / kBlocks;
-  return kernel.Launch(ForKernel(arguments, resident_rows), arguments.rows, sharing == 1, stream);
+  const Grid grid(arguments.rows, kBlocks, select::kThreads,
+                  sharing == 1 ? kUnsharedBytes : kSharedBytes);
+  return grid.Launch(kernel, ForKernel(arguments, resident_rows), stream);
 }
 
 }  // namespace
 
-template <Dtype kDtype, bool kAreLogits>
+template <Dtype kDtype, bool kAreLogits, bool kSurveysEveryRow>
 cudaError_t SampleAs(const SampleArguments& arguments, cudaStream_t stream) {
-  using Short = std::conditional_t<kDtype == Dtype::kFloat16, __half, __nv_bfloat16>;
-  using Element = std::conditional_t<kDtype == Dtype::kFloat32, float, Short>;
-  using Format = std::conditional_t<kAreLogits, Logits<Element>, Probabilities<Element>>;
+  using Element = FloatOf<kDtype>;
+  using Values = std::conditional_t<kAreLogits, Logits<Element>, Probabilities<Element>>;
+  using Format = JobFormat<Values, kSurveysEveryRow>;
 
   int multiprocessors;
   SORTILEGE_RETURN_IF_ERROR(CountMultiprocessors(&multiprocessors));
@@ -78,7 +97,7 @@ cudaError_t SampleAs(const SampleArguments& arguments, cudaStream_t stream) {
   return Launch<Format>(arguments, blocks, multiprocessors, stream);
 }
 
-template cudaError_t SampleAs<Dtype::SORTILEGE_DTYPE, SORTILEGE_ARE_LOGITS>(const SampleArguments&,
-                                                                            cudaStream_t);
+template cudaError_t SampleAs<Dtype::SORTILEGE_DTYPE, SORTILEGE_ARE_LOGITS, SORTILEGE_SURVEYS>(
+    const SampleArguments&, cudaStream_t);
 
 }  // namespace sortilege::sampling

@@ -43,12 +43,20 @@ class NarrowRoute {
   __device__ NarrowRoute(Job<Row>& job, Storage& storage, LastingStorage& lasting, int k)
       : job_(job), storage_(storage), lasting_(lasting), k_(k) {}
 
-  __device__ __forceinline__ void Run(const select::ScanBatch<Row>& first_batch) {
+  __device__ __forceinline__ void ScanAndRun(const select::ScanBatch<Row>& first_batch) {
+    const auto maxima = select::ScanRow(job_.row, first_batch, storage_.chunks);
+    Run(maxima, select::ScannedChunks<Row>{{job_.row}, storage_.chunks});
+  }
+
+  // After the row's first read.
+  template <typename Chunks>
+  __device__ __forceinline__ void Run(const select::ThreadMaxima<Row>& maxima,
+                                      const Chunks& chunks) {
     const Row& row = job_.row;
-    const auto maxima = select::ScanRow(row, first_batch, storage_.chunks);
     AdmitSuccessor();
 
-    const bool is_greedy = k_ == 1 && row.steps() <= select::kMaxRememberedSteps;
+    // A greedy row that is surveyed does not come here.
+    const bool is_greedy = !Format::kSurveysEveryRow && k_ == 1 && chunks.AreRemembered();
     bool has_nan = false;
     const auto decode = [&] { has_nan = !job_.Decode(k_); };
     select::LevelRange range = {};
@@ -72,7 +80,7 @@ class NarrowRoute {
     const auto score = [&](Key key) { return job_.ScoreOf(key, weigher); };
     const select::Gathered gathered =
         select::Gather(row, storage_.gather, lasting_.counters, job_.exchange)
-            .Run(k_, range, maxima, storage_.chunks, score);
+            .Run(k_, range, maxima, chunks, score);
     job_.outcome.route = gathered.overflowed ? Route::kRadixThenGather : Route::kGather;
     if (Row::Rank() != select::kLeader) return;
 

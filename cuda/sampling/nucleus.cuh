@@ -14,7 +14,7 @@
 namespace sortilege::sampling {
 
 template <int kBlocks>
-using MassHistogram = select::ClusterHistogram<Mass, kBlocks, 11>;
+using MassHistogram = select::ClusterHistogram<Mass, kBlocks, 10>;
 
 struct Nucleus {
   KeptSet kept;

@@ -12,6 +12,7 @@
 #include "cuda/sampling/narrow_route.cuh"
 #include "cuda/sampling/outputs.cuh"
 #include "cuda/sampling/survey.cuh"
+#include "cuda/sampling/surveyed_chunks.cuh"
 #include "cuda/sampling/wide_route.cuh"
 
 namespace sortilege::sampling {
@@ -28,6 +29,9 @@ class RowSampler {
       typename WideRoute<Row>::Storage wide;
     };
   };
+
+  // A gather may read a survey's maxima while it fills its own storage.
+  static_assert(offsetof(Storage, wide.notes.weights) <= offsetof(Storage, narrow.gather));
 
   __device__ RowSampler(const KernelArguments& arguments, int row_number)
       : storage_(DynamicShared<Storage>()), job_(arguments, row_number, storage_.job) {}
@@ -60,16 +64,18 @@ class RowSampler {
     // Where a scan is likely, it starts before k has come, so that the two waits overlap. A batch
     // of logits often has wide rows too, whose own loads would queue behind a longer start.
     constexpr int kEarlySteps = Row::Format::kAreLogits ? 4 : select::kScanSteps;
+    constexpr bool kSurveysEveryRow = Row::Format::kSurveysEveryRow;
+    const bool expects_scan = !kSurveysEveryRow && job_.arguments.expects_scan;
     const Row& row = job_.row;
     select::ScanBatch<Row> batch;
     job_.parameters.Load();
-    row.template LoadStartIf<kEarlySteps>(job_.arguments.expects_scan, batch);
+    if (!kSurveysEveryRow) row.template LoadStartIf<kEarlySteps>(expects_scan, batch);
 
     const int k = job_.parameters.QuickTopK();
+    NarrowRoute<Row> narrow(job_, storage_.narrow, storage_.narrow_lasting, k);
     // A greedy row that is surveyed needs no scan.
-    const int least_narrow_k = job_.arguments.narrow_rows_survey ? 2 : 1;
-    const bool is_narrow = k >= least_narrow_k && k <= select::kMaxGatheredK;
-    if (__builtin_expect(!is_narrow || job_.arguments.narrow_rows_survey, false)) {
+    const bool is_narrow = k >= (kSurveysEveryRow ? 2 : 1) && k <= select::kMaxGatheredK;
+    if (kSurveysEveryRow || __builtin_expect(!is_narrow, false)) {
       Survey<Row> survey(job_, storage_.wide.inboxes);
       const Members<Row> first_piece = survey.LoadFirstPiece();
       if (!job_.Decode(k)) return;
@@ -80,16 +86,19 @@ class RowSampler {
       const Weighing weighing = {sharpness, job_.Scores() && sharpness.factor != raw.factor};
       survey.ReadAll(first_piece, weighing, storage_.wide.notes);
       if (!is_narrow) return WideRoute<Row>(job_, storage_.wide).Run(weighing);
+
       NoteWholeRow(survey, weighing);
-      row.template LoadStartIf<kEarlySteps>(true, batch);
-    } else if (!job_.arguments.expects_scan) {
-      row.template LoadStartIf<kEarlySteps>(true, batch);
+      if (SurveyedChunks<Row>::Suffice(k, job_.arguments.tiling)) {
+        const SurveyedChunks<Row> chunks(job_, storage_.wide.notes.maxima);
+        return narrow.Run(chunks.ThreadMaxima(), chunks);
+      }
     }
+    if (!expects_scan) row.template LoadStartIf<kEarlySteps>(true, batch);
     row.template LoadPart<kEarlySteps, select::kScanSteps>(batch, 0);
-    NarrowRoute<Row>(job_, storage_.narrow, storage_.narrow_lasting, k).Run(batch);
+    narrow.ScanAndRun(batch);
   }
 
-  // Ends the survey of a narrow row, whose scan then reads it again from L2.
+  // Ends the survey of a narrow row.
   __device__ void NoteWholeRow(Survey<Row>& survey, Weighing weighing) {
     if (job_.warp == 0) {
       const Totals totals = survey.Collect(weighing);

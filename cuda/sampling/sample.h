@@ -81,8 +81,9 @@ struct SampleArguments {
 // Launches on the current device.
 cudaError_t Sample(const SampleArguments& arguments, cudaStream_t stream);
 
-// The same for one kind of input. Each is compiled from kernel.cu on its own, so in parallel.
-template <Dtype kDtype, bool kAreLogits>
+// The same for one kind of input and job. Each is compiled from kernel.cu on its own, so in
+// parallel.
+template <Dtype kDtype, bool kAreLogits, bool kSurveysEveryRow>
 cudaError_t SampleAs(const SampleArguments& arguments, cudaStream_t stream);
 
 }  // namespace sortilege::sampling

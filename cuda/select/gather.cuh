@@ -56,20 +56,19 @@ class Gather {
 
   // For all threads of the cluster. Afterwards the leader's storage holds the candidates, and the
   // other blocks have to exit without another round of messages.
-  template <typename Tag>
+  template <typename Chunks, typename Tag>
   __device__ Gathered Run(int k, LevelRange range, const ThreadMaxima<Row>& maxima,
-                          ChunkMaxima& chunks, Tag tag) {
+                          const Chunks& chunks, Tag tag) {
     const LevelThreshold<Format> bound(range.bound);
-    if (__builtin_expect(row_.steps() > kMaxRememberedSteps, false)) {
+    if (__builtin_expect(!chunks.AreRemembered(), false)) {
       ListByReading(bound);
     } else if (LanesWhere(maxima.Max() >= range.bound) != 0) {
-      ForEachBit(chunks.Reaching(row_, bound),
-                 [&](int chunk) { List(row_.IndexAtStep(chunk * kChunkSteps)); });
+      chunks.ForEachReaching(range.bound, [&](int first_index) { List(first_index); });
     }
     // A block with far more than its share would take long to find out that they do not fit.
     constexpr int kFairChunks = kMinClusterBlocks * kMaxCandidates / Row::kBlocks;
     const uint32_t count =
-        Deliver(CollectKeys(bound, row_.LeastKeyAt(range.bound), kFairChunks), tag);
+        Deliver(CollectKeys(chunks, bound, row_.LeastKeyAt(range.bound), kFairChunks), tag);
     if (__builtin_expect(count <= kMaxCandidates, true)) {
       return {count, row_.LeastKeyAt(range.bound), false};
     }
@@ -80,7 +79,9 @@ class Gather {
     const Key least =
         SelectLargest<Histogram>(row_, k, kMaxCandidates - k, range, storage_.histogram, exchange_);
     ListByReading(row_.ThresholdAt(least));
-    return {Deliver(CollectKeys(row_.ThresholdAt(least), least, kMaxCandidates), tag), least, true};
+    const uint32_t own =
+        CollectKeys(BodyChunks<Row>{row_}, row_.ThresholdAt(least), least, kMaxCandidates);
+    return {Deliver(own, tag), least, true};
   }
 
  private:
@@ -117,9 +118,10 @@ class Gather {
 
   // Stores this block's keys that reach the threshold, which is at `least`, from the listed chunks
   // and the row's edges. Returns their number, or kTooMany.
-  template <typename Threshold>
-  __device__ uint32_t CollectKeys(const Threshold& threshold, Key least, uint32_t max_chunks) {
-    const uint32_t edge = row_.LevelAt(row_.EdgeIndex());
+  template <typename Chunks, typename Threshold>
+  __device__ uint32_t CollectKeys(const Chunks& chunks, const Threshold& threshold, Key least,
+                                  uint32_t max_chunks) {
+    const uint32_t edge = row_.LevelAt(chunks.EdgeIndex());
     __syncthreads();
     const uint32_t listed = counters_.listed;
     if (listed > max_chunks) return kTooMany;
@@ -130,11 +132,11 @@ class Gather {
     };
     const auto start_of = [&](uint32_t i) -> int {
       if (i >= listed * kChunkSteps) return row_.length();
-      return list()[i / kChunkSteps] + i % kChunkSteps * Row::kStepElements;
+      return list()[i / kChunkSteps] + i % kChunkSteps * chunks.Stride();
     };
     if (LanesWhere(threadIdx.x < listed * kChunkSteps) != 0) {
       int first_index = start_of(threadIdx.x);
-      typename Row::Vector vector = row_.BodyVectorAt(first_index);
+      typename Row::Vector vector = chunks.VectorAt(first_index);
       const auto reaching = [&] { return threshold.Reaching(vector, first_index).ToBits(); };
       const auto take = [&](int element) {
         collect(vector.LevelAt(element), first_index + element);
@@ -143,14 +145,15 @@ class Gather {
 #pragma unroll 1
       for (uint32_t first = kThreads; first < listed * kChunkSteps; first += kThreads) {
         const int next_index = start_of(first + threadIdx.x);
-        const typename Row::Vector next = row_.BodyVectorAt(next_index);
+        const typename Row::Vector next = chunks.VectorAt(next_index);
         ForEachBit(reaching(), take);
         first_index = next_index;
         vector = next;
       }
       ForEachBit(reaching(), take);
     }
-    if (edge != 0 && row_.KeyOf(edge, row_.EdgeIndex()) >= least) collect(edge, row_.EdgeIndex());
+    if (edge != 0 && row_.KeyOf(edge, chunks.EdgeIndex()) >= least)
+      collect(edge, chunks.EdgeIndex());
     __syncthreads();
     return min(counters_.collected, kTooMany);
   }

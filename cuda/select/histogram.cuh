@@ -84,19 +84,20 @@ class BlockHistogram {
   Storage& storage_;
 };
 
-// A cluster's. Each block keeps its own bins, with the sums over each thread's and each
-// warp's share of them. The blocks add up only those that lie on the way to the goal.
+// A cluster's. Each block keeps its own bins, with the sums over each *run* of 32 of them. The
+// blocks add up only what lies on the way to the goal, which takes a round of messages for each
+// level.
 template <typename Amount, int kBlocks, int kBits>
 class ClusterHistogram {
  public:
   static constexpr int kBinBits = kBits;
   static constexpr int kBins = 1 << kBinBits;
+  static constexpr int kRuns = kBins / kWarpLanes;
   static constexpr int kIgnoredBin = kBins;  // Adding to it can be cheaper than a branch.
 
   struct Storage {
     alignas(16) Amount bins[kBins + kWarpLanes];
-    Amount thread_sums[kThreads];
-    Amount warp_sums[kWarps];
+    Amount run_sums[kRuns];
     Found<Amount> found;
   };
 
@@ -115,12 +116,14 @@ class ClusterHistogram {
     __syncthreads();
     if (IsFirstWarp()) {
       Found<Amount> found = {0, goal, 0};
-      Descend(found, kWarps, [&](int warp) { return &storage_.warp_sums[warp]; });
-      Descend(found, kWarpLanes, [&](int thread) { return &storage_.thread_sums[thread]; });
-      Descend(found, kThreadBins, [&](int bin) { return Counter(bin); });
+      if constexpr (kLaneRuns > 1)
+        Descend(found, kWarpLanes, [&](int lane) { return SumOfRuns(lane); });
+      Descend(found, kLaneRuns > 1 ? kLaneRuns : kWarpLanes,
+              [&](int run) { return storage_.run_sums[run]; });
+      Descend(found, kWarpLanes, [&](int bin) { return *Counter(bin); });
       if (Lane() == 0) storage_.found = found;
     } else {
-      exchange_.Skip(3);
+      exchange_.Skip(kLaneRuns > 1 ? 3 : 2);
     }
     __syncthreads();
     const Found<Amount> found = storage_.found;
@@ -130,6 +133,8 @@ class ClusterHistogram {
 
  private:
   static constexpr int kThreadBins = kBins / kThreads;
+  static constexpr int kLaneRuns = kRuns / kWarpLanes;
+  static_assert(kLaneRuns >= 1);
   static constexpr uint32_t kGoldenRatio = 0x9e3779b9;
 
   __device__ void Clear() {
@@ -147,23 +152,27 @@ class ClusterHistogram {
   }
   __device__ Amount* Counter(uint32_t bin) { return &storage_.bins[Place(bin)]; }
 
+  // The shuffle keeps a run together, and the order of its bins does not matter to a sum.
   __device__ void Summarise() {
-    // The shuffle keeps a thread's bins together, and their order does not matter to a sum.
-    const uint32_t first = Place(threadIdx.x * kThreadBins) / kThreadBins * kThreadBins;
+#pragma unroll
+    for (int i = 0; i < kThreadBins; ++i) {
+      const Amount sum = WarpSum(storage_.bins[i * kThreads + threadIdx.x]);
+      if (Lane() == 0) storage_.run_sums[i * kWarps + Warp()] = sum;
+    }
+  }
+
+  __device__ Amount SumOfRuns(int lane) const {
     Amount sum = 0;
 #pragma unroll
-    for (int i = 0; i < kThreadBins; ++i) sum += storage_.bins[first + i];
-    storage_.thread_sums[threadIdx.x] = sum;
-    sum = WarpSum(sum);
-    if (Lane() == 0) storage_.warp_sums[Warp()] = sum;
+    for (int i = 0; i < kLaneRuns; ++i) sum += storage_.run_sums[lane * kLaneRuns + i];
+    return sum;
   }
 
   // Moves `found` to the one of its children that meets the goal, or else to the lowest.
-  template <typename CounterOf>
-  __device__ void Descend(Found<Amount>& found, int children, CounterOf counter_of) {
+  template <typename AmountOf>
+  __device__ void Descend(Found<Amount>& found, int children, AmountOf amount_of) {
     const int highest = found.bin * children + children - 1;
-    const Amount amount =
-        exchange_.SumByLane(Lane() < children ? *counter_of(highest - Lane()) : 0);
+    const Amount amount = exchange_.SumByLane(Lane() < children ? amount_of(highest - Lane()) : 0);
     const Amount above = SumBefore(amount);
     const int lane = min(__popc(LanesWhere(above + amount < found.wanted)), children - 1);
     found = {uint32_t(highest - lane), found.wanted - FromLane(above, lane),

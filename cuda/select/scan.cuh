@@ -46,6 +46,31 @@ struct ChunkMaxima {
 static_assert(kScanSteps % kChunkSteps == 0 && kMaxRememberedSteps % kScanSteps == 0,
               "Batches have to hold whole chunks, and be remembered whole");
 
+// How a gather reads a chunk again.
+template <typename Row>
+struct BodyChunks {
+  const Row& row;
+
+  __device__ int Stride() const { return Row::kStepElements; }  // Between a chunk's vectors.
+  __device__ typename Row::Vector VectorAt(int index) const { return row.BodyVectorAt(index); }
+  __device__ int EdgeIndex() const { return row.EdgeIndex(); }  // Of an element in no chunk.
+};
+
+// And how it tells which ones to read.
+template <typename Row>
+struct ScannedChunks : BodyChunks<Row> {
+  ChunkMaxima& maxima;
+
+  __device__ bool AreRemembered() const { return this->row.steps() <= kMaxRememberedSteps; }
+
+  // For a warp. Calls visit(first_index) for each of a thread's chunks that reaches the level.
+  template <typename Visit>
+  __device__ void ForEachReaching(uint32_t level, Visit visit) const {
+    ForEachBit(maxima.Reaching(this->row, LevelThreshold<typename Row::Format>(level)),
+               [&](int chunk) { visit(this->row.IndexAtStep(chunk * kChunkSteps)); });
+  }
+};
+
 template <typename Row>
 using ScanBatch = typename Row::template Batch<kScanSteps>;
 
