@@ -24,3 +24,13 @@ pybind_library(
         "//cuda/sampling:sample",
     ],
 )
+
+pybind_library(
+    name = "linear",
+    srcs = ["linear.cc"],
+    hdrs = ["linear.h"],
+    deps = [
+        ":tensor",
+        "//cuda/linear",
+    ],
+)

@@ -3,9 +3,11 @@
 #include <cuda_runtime_api.h>
 #include <pybind11/pybind11.h>
 
+#include "cc/linear.h"
 #include "cc/sampling.h"
 
 PYBIND11_MODULE(_kernels, module) {
   module.attr("CUDA_VERSION") = CUDART_VERSION;
+  sortilege::BindLinear(module);
   sortilege::BindSampling(module);
 }

@@ -103,10 +103,7 @@ void RunSampler(py::handle rows_tensor, bool are_logits, const py::tuple& filter
   arguments.cluster_blocks = cluster_blocks;
 
   const DeviceScope device(rows.device());
-  const cudaStream_t stream = device.stream();
-  // A launch blocks while the queue is full, and other threads should not wait for that.
-  const py::gil_scoped_release unlocked;
-  ThrowIfFailed(sampling::Sample(arguments, stream));
+  device.Launch([&](cudaStream_t stream) { return sampling::Sample(arguments, stream); });
 }
 
 }  // namespace

@@ -53,7 +53,8 @@ Dtype TensorView::dtype() const {
 
 DeviceScope::DeviceScope(int device) : device_(device) {
   ThrowIfFailed(cudaGetDevice(&previous_));
-  if (previous_ != device_) ThrowIfFailed(cudaSetDevice(device_));
+  // Even for the same device, since a new thread has no context yet for the driver's own functions.
+  ThrowIfFailed(cudaSetDevice(device_));
 }
 
 DeviceScope::~DeviceScope() {

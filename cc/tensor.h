@@ -46,6 +46,15 @@ class DeviceScope {
   // PyTorch's current stream on that device.
   cudaStream_t stream() const;
 
+  // Calls launch(stream()), which returns an error code.
+  template <typename Function>
+  void Launch(Function launch) const {
+    const cudaStream_t current = stream();
+    // A launch blocks while the queue is full, and other threads should not wait for that.
+    const pybind11::gil_scoped_release unlocked;
+    ThrowIfFailed(launch(current));
+  }
+
  private:
   int device_;
   int previous_;

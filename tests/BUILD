@@ -7,6 +7,8 @@ py_library(
     srcs = [
         "cases.py",
         "conftest.py",
+        "graphs.py",
+        "linear_cases.py",
         "oracle.py",
     ],
     deps = [
@@ -65,6 +67,36 @@ pytest_file(
 pytest_file(name = "invalid_rows_test")
 
 pytest_file(name = "layout_test")
+
+pytest_file(name = "linear_arguments_test")
+
+pytest_file(name = "linear_autograd_test")
+
+pytest_file(name = "linear_compile_test")
+
+pytest_file(
+    name = "linear_kernel_test",
+    cpu = False,
+)
+
+pytest_file(name = "linear_layout_test")
+
+pytest_file(name = "linear_modules_test")
+
+cc_test(
+    name = "linear_plan_test",
+    size = "small",
+    srcs = ["linear_plan_test.cc"],
+    linkstatic = True,
+    deps = ["//cuda/linear:plan"],
+)
+
+pytest_file(
+    name = "linear_streams_test",
+    cpu = False,
+)
+
+pytest_file(name = "linear_test")
 
 pytest_file(name = "logprobs_test")
 

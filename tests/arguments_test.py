@@ -45,7 +45,11 @@ REFUSED = [
     (TypeError, "generator must be a torch.Generator, got int", lambda: {"generator": 42}),
     (TypeError, "invalid_token must be an int, got NoneType", lambda: {"invalid_token": None}),
     (ValueError, "invalid_token must fit int64", lambda: {"invalid_token": 2**63}),
-    (TypeError, "out must be torch.int64, got torch.int32", lambda: {"out": integers(3).int()}),
+    (
+        TypeError,
+        "out must be torch.int64 like the result, got torch.int32",
+        lambda: {"out": integers(3).int()},
+    ),
     (ValueError, r"out must have shape \[3\], got \[3, 1\]", lambda: {"out": integers(3, 1)}),
     (ValueError, "out must have memory of its own", lambda: {"out": integers(1).expand(3)}),
     (
@@ -111,7 +115,9 @@ def test_refused_tokens_and_outputs(device):
             sl.logprobs(logits, 2)
         with pytest.raises(ValueError, match=r"tokens must be 0-d.*got \[3, 2\]"):
             sl.logprobs(logits, integers(3, 2))
-        with pytest.raises(TypeError, match=r"out must be torch.float32, got torch.float16"):
+        with pytest.raises(
+            TypeError, match=r"out must be torch.float32 like the result, got torch.float16"
+        ):
             sl.filter_logits(logits, out=logits.half())
         with pytest.raises(ValueError, match="out must be None when it or logits needs a gradient"):
             sl.filter_logits(logits.clone().requires_grad_(), out=logits)

@@ -1,7 +1,5 @@
 """Streams, threads, CUDA graphs and neighbouring kernels."""
 
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +7,7 @@ import torch
 
 import sortilege as sl
 from tests.cases import MIXES, as_tensors
+from tests.graphs import capture, first_call_output
 from tools.bench.rows import make_logits, make_rows
 
 
@@ -16,13 +15,6 @@ def steps(probs, count, seed=3):
     return torch.stack(
         [sl.sample_from_probs(probs, top_k=50, seed=seed, offset=step) for step in range(count)]
     )
-
-
-def capture(function):
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = function()
-    return graph, result
 
 
 def test_two_new_threads(device):
@@ -174,17 +166,8 @@ def test_capture_refuses_an_int_offset():
 
 @pytest.mark.gpu
 def test_the_first_call_of_a_process_can_be_captured():
-    program = f"""
-import sys
-sys.path = {sys.path}
-import torch, sortilege as sl
-probs, graph = torch.eye(3, device="cuda"), torch.cuda.CUDAGraph()
-with torch.cuda.graph(graph):
-    tokens = sl.sample_from_probs(probs, top_k=2)
-graph.replay()
-print(tokens.tolist())
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[0, 1, 2]\n"
+    call = "sl.sample_from_probs(eye.float(), top_k=2)"
+    assert first_call_output(call) == "[0, 1, 2]"
 
 
 @pytest.mark.gpu

@@ -10,7 +10,10 @@ pybind_extension(
     srcs = ["//cc:module.cc"],
     # Keeps our static CUDA runtime apart from the one that PyTorch loads.
     linkopts = ["-Wl,--exclude-libs,ALL"],
-    deps = ["//cc:sampling"],
+    deps = [
+        "//cc:linear",
+        "//cc:sampling",
+    ],
 )
 
 py_library(

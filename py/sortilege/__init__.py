@@ -1,5 +1,7 @@
 """Exact, batch-invariant CUDA kernels for PyTorch on Hopper GPUs."""
 
+from sortilege.linear_layers import gated_linear, linear
+from sortilege.modules import Linear, replace_linears
 from sortilege.sampling import (
     Logprobs,
     SampleWithLogprobs,
@@ -11,10 +13,14 @@ from sortilege.sampling import (
 )
 
 __all__ = [
+    "Linear",
     "Logprobs",
     "SampleWithLogprobs",
     "filter_logits",
+    "gated_linear",
+    "linear",
     "logprobs",
+    "replace_linears",
     "sample",
     "sample_from_probs",
     "sample_with_logprobs",

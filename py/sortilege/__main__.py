@@ -6,8 +6,15 @@ import platform
 import torch
 from absl import app
 
-import sortilege
 from sortilege import _kernels, _paths
+
+_KERNEL_DTYPES = {
+    **dict.fromkeys(
+        ["sample", "sample_from_probs", "sample_with_logprobs", "logprobs", "filter_logits"],
+        _paths.SAMPLING_DTYPES,
+    ),
+    **dict.fromkeys(["linear", "gated_linear"], _paths.LINEAR_DTYPES),
+}
 
 
 def _version() -> str:
@@ -26,8 +33,8 @@ def main(_: list[str]) -> None:
         devices[torch.device("cuda", index)] = torch.cuda.get_device_name(index)
     for device, name in devices.items():
         print(f"{device} ({name})")
-        for op in filter(str.islower, sortilege.__all__):
-            print(f"  {op}: {_paths.describe(device)}")
+        for op, dtypes in _KERNEL_DTYPES.items():
+            print(f"  {op}: {_paths.describe(device, dtypes)}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from torch import Tensor
 INT64_MIN = -(2**63)
 INT64_MAX = 2**63 - 1
 
+_FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
+
 
 def check_tensor(name: str, value: object, device: torch.device | None = None) -> None:
     """Requires a dense tensor, on `device` if one is given."""
@@ -20,6 +22,34 @@ def check_tensor(name: str, value: object, device: torch.device | None = None) -
         raise ValueError(f"{name} must be on {device} like the input, got {value.device}")
 
 
+def check_floats(name: str, value: Tensor) -> None:
+    check_tensor(name, value)
+    if value.dtype not in _FLOATS:
+        raise TypeError(f"{name} must be float32, float16, bfloat16 or float64, got {value.dtype}")
+
+
+def check_like(name: str, value: Tensor, shape: tuple[int, ...], device: torch.device) -> None:
+    check_tensor(name, value, device)
+    if value.shape != shape:
+        raise ValueError(f"{name} must have shape {list(shape)}, got {list(value.shape)}")
+
+
+def check_dtype(name: str, value: Tensor, dtype: torch.dtype, model: str) -> None:
+    if value.dtype != dtype:
+        raise TypeError(f"{name} must be {dtype} like {model}, got {value.dtype}")
+
+
+def may_need_gradient(*values: object) -> bool:
+    """In reverse mode, for any tensor among the values."""
+    if not torch.is_grad_enabled():
+        return False
+    for value in values:
+        if isinstance(value, Tensor) and value.requires_grad:
+            return True
+    # Under vmap, a tensor does not show that it requires one.
+    return torch._C._are_functorch_transforms_active()
+
+
 def as_integer(name: str, value: object, expected: str = "an int") -> int:
     """Accepts Python, NumPy and symbolic integers, and no bools."""
     if isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool):
@@ -29,12 +59,11 @@ def as_integer(name: str, value: object, expected: str = "an int") -> int:
     raise TypeError(f"{name} must be {expected}, got {type(value).__name__}")
 
 
-def check_out(out: Tensor, shape: torch.Size, dtype: torch.dtype, device: torch.device) -> None:
-    check_tensor("out", out, device)
-    if out.dtype != dtype:
-        raise TypeError(f"out must be {dtype}, got {out.dtype}")
-    if out.shape != shape:
-        raise ValueError(f"out must have shape {list(shape)}, got {list(out.shape)}")
+def check_out(
+    out: Tensor, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+) -> None:
+    check_like("out", out, shape, device)
+    check_dtype("out", out, dtype, "the result")
     if not out.is_contiguous() and _repeats_elements(out):
         raise ValueError(
             f"out must have memory of its own for each element, got shape {list(out.shape)} "
@@ -52,9 +81,18 @@ def _repeats_elements(tensor: Tensor) -> bool:
     return False
 
 
-def may_overlap(first: Tensor, second: Tensor) -> bool:
-    """Whether the address ranges of two real tensors meet."""
-    return first.data_ptr() < _end_address(second) and second.data_ptr() < _end_address(first)
+def is_same_view(first: Tensor, second: Tensor) -> bool:
+    """For two real tensors of one shape and dtype."""
+    return first.data_ptr() == second.data_ptr() and first.stride() == second.stride()
+
+
+def may_overlap(out: Tensor, *others: object) -> bool:
+    """Whether the address range of a real tensor meets that of any tensor among the others."""
+    start, end = out.data_ptr(), _end_address(out)
+    return any(
+        isinstance(other, Tensor) and other.data_ptr() < end and start < _end_address(other)
+        for other in others
+    )
 
 
 def _end_address(tensor: Tensor) -> int:

@@ -3,6 +3,8 @@ from torch import Tensor
 from sortilege._sampling_types import Draw, Filters, Scores
 
 CUDA_VERSION: int
+GATE_RUN: int
+MAX_EXTENT: int
 MAX_ROWS: int
 MAX_VOCABULARY: int
 
@@ -15,4 +17,14 @@ def run_sampler(
     filtered: Tensor | None,
     routes: Tensor | None = None,
     cluster_blocks: int = 0,
+) -> None: ...
+def is_loadable(factor: Tensor) -> bool: ...
+def run_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    out: Tensor,
+    gate: int,
+    tiling: tuple[bool, int, int, int, int] | None = None,
 ) -> None: ...

@@ -4,7 +4,8 @@ import functools
 
 import torch
 
-KERNEL_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+SAMPLING_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+LINEAR_DTYPES = (torch.float16, torch.bfloat16)
 
 
 @functools.cache
@@ -15,12 +16,12 @@ def is_hopper(device: torch.device) -> bool:
     return torch.cuda.get_device_capability(device) == (9, 0)
 
 
-def has_kernel(tensor: torch.Tensor) -> bool:
-    return tensor.dtype in KERNEL_DTYPES and is_hopper(tensor.device)
+def has_kernel(tensor: torch.Tensor, dtypes: tuple[torch.dtype, ...]) -> bool:
+    return tensor.dtype in dtypes and is_hopper(tensor.device)
 
 
-def describe(device: torch.device) -> str:
+def describe(device: torch.device, dtypes: tuple[torch.dtype, ...]) -> str:
     if not is_hopper(device):
         return "portable path"
-    names = ", ".join(str(dtype).removeprefix("torch.") for dtype in KERNEL_DTYPES)
+    names = ", ".join(str(dtype).removeprefix("torch.") for dtype in dtypes)
     return f"kernel path ({names})"

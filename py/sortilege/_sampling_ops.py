@@ -60,7 +60,7 @@ def _run(
         )
     if count == 0:
         return
-    if _paths.has_kernel(rows):
+    if _paths.has_kernel(rows, _paths.SAMPLING_DTYPES):
         rows = rows if rows.stride(1) == 1 else rows.contiguous()
         _kernels.run_sampler(rows, are_logits, filters, draw, scores, filtered)
     else:
@@ -130,13 +130,9 @@ def _filter(filtered: Tensor, logits: Tensor, *filters: Any) -> Tensor:
     return filtered
 
 
-def _overlaps(out: Tensor, *arguments: Any) -> bool:
-    return any(isinstance(given, Tensor) and _checks.may_overlap(out, given) for given in arguments)
-
-
 def _needs_buffer_to_filter(out: Tensor, logits: Tensor, *filters: Any) -> bool:
-    in_place = out.data_ptr() == logits.data_ptr() and out.stride() == logits.stride()
-    return out.stride(1) != 1 or _overlaps(out, None if in_place else logits, *filters)
+    in_place = _checks.is_same_view(out, logits)
+    return out.stride(1) != 1 or _checks.may_overlap(out, None if in_place else logits, *filters)
 
 
 def _register_with_out(
@@ -172,14 +168,14 @@ sample = _register_with_out(
     f"Tensor logits, {_DRAW}, {_LOGIT_FILTERS}",
     functools.partial(_draw, True),
     _new_tokens,
-    _overlaps,
+    _checks.may_overlap,
 )
 sample_from_probs = _register_with_out(
     "sample_from_probs",
     f"Tensor probs, {_DRAW}, {_FILTERS}",
     functools.partial(_draw, False),
     _new_tokens,
-    _overlaps,
+    _checks.may_overlap,
 )
 filter_logits = _register_with_out(
     "filter_logits",

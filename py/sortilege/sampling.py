@@ -8,8 +8,6 @@ from torch.autograd import forward_ad
 
 from sortilege import _checks, _row_parameters, _sampling_ops
 
-_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
-
 Order = Literal["sequential", "joint", "min_p_first"]
 
 
@@ -177,9 +175,7 @@ def filter_logits(
 
 
 def _check_rows(name: str, rows: Tensor) -> None:
-    _checks.check_tensor(name, rows)
-    if rows.dtype not in _DTYPES:
-        raise TypeError(f"{name} must be float32, float16, bfloat16 or float64, got {rows.dtype}")
+    _checks.check_floats(name, rows)
     if rows.dim() == 0 or rows.shape[-1] == 0:
         raise ValueError(f"{name} must have shape [..., V] with V >= 1, got {list(rows.shape)}")
 
@@ -190,7 +186,7 @@ def _check_token_out(out: Tensor | None, rows: Tensor) -> None:
 
 
 def _needs_gradient(tensor: Tensor) -> bool:
-    if tensor.requires_grad and torch.is_grad_enabled():
+    if _checks.may_need_gradient(tensor):
         return True
     return forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
 

@@ -60,6 +60,27 @@ py_binary(
     ],
 )
 
+py_library(
+    name = "linear_contenders",
+    srcs = ["linear_contenders.py"],
+    deps = [
+        ":harness",
+        "//py/sortilege",
+    ],
+)
+
+py_binary(
+    name = "linear",
+    srcs = ["linear.py"],
+    deps = [":linear_contenders"],
+)
+
+py_binary(
+    name = "layer",
+    srcs = ["layer.py"],
+    deps = [":linear_contenders"],
+)
+
 py_binary(
     name = "save_logits",
     srcs = ["save_logits.py"],

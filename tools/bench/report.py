@@ -45,7 +45,7 @@ def import_peer(name: str) -> ModuleType | None:
         return None
 
 
-def run(cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> None:
+def run(cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> list[Record]:
     """Prints a table for each timing method. A record is a line, and names its "method"."""
     torch.manual_seed(0)
     device = torch.cuda.get_device_name()
@@ -63,3 +63,4 @@ def run(cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> None:
             if record["method"] == method
         ]
         print(f"\n{method}\n\n{tabulate(lines, 'keys', 'github', floatfmt='.2f')}")
+    return records

@@ -8,6 +8,7 @@ dependencies:
   - cuda-nvcc=13.0.88
   - cuda-nvdisasm=13.0.85
   - cuda-version=13.0
+  - cutlass=4.3.5
   - dlpack=1.3
   - gxx_linux-64=12 # code from gcc 13 needs a newer libstdc++ than Debian 12 has
   - libcurand-dev=10.4.0.35

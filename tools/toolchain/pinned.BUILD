@@ -39,3 +39,12 @@ cc_library(
     hdrs = ["include/dlpack/dlpack.h"],
     includes = ["include"],
 )
+
+cc_library(
+    name = "cutlass",
+    hdrs = glob([
+        "include/cute/**",
+        "include/cutlass/**",
+    ]),
+    includes = ["include"],
+)

@@ -28,7 +28,7 @@ def _pinned_toolchain(ctx):
         fail("No Python.h in {}: install that Python's development headers.".format(headers))
 
     ctx.symlink(headers, "python")
-    for library in ["dlpack", "pybind11"]:
+    for library in ["cute", "cutlass", "dlpack", "pybind11"]:
         ctx.symlink("{}/include/{}".format(toolchain, library), "include/" + library)
     ctx.symlink(Label(":pinned.BUILD"), "BUILD")
     ctx.file("defs.bzl", "INTERPRETER = %r\nWHEEL_NAME = %r\n" % (interpreter, wheel))

@@ -1,0 +1,118 @@
+// Binds the linear layer's kernel. All axes of a tensor but the last are taken as one.
+
+#include "cc/linear.h"
+
+#include <pybind11/stl.h>
+
+#include <optional>
+#include <tuple>
+
+#include "cc/tensor.h"
+#include "cuda/linear/linear.h"
+
+namespace sortilege {
+namespace {
+
+namespace py = pybind11;
+
+struct Matrix {
+  int64_t rows = 1;
+  int64_t row_stride = 0;
+  int64_t columns;
+  int64_t column_stride;
+  bool is_even = true;  // One stride leads from each row to the next.
+
+  explicit Matrix(const TensorView& tensor) {
+    Require(tensor.rank() >= 1, "tensors with an axis");
+    const int last = tensor.rank() - 1;
+    columns = tensor.size(last);
+    column_stride = columns == 1 ? 1 : tensor.stride(last);
+    for (int axis = last - 1; axis >= 0; --axis) {
+      if (tensor.size(axis) == 1) continue;
+      if (rows == 1) row_stride = tensor.stride(axis);
+      is_even &= tensor.stride(axis) == rows * row_stride;
+      rows *= tensor.size(axis);
+    }
+  }
+};
+
+std::optional<linear::Factor> AsFactor(const TensorView& tensor) {
+  constexpr int kAlignment = linear::kAlignmentBytes / linear::kElementBytes;
+  const Matrix matrix(tensor);
+  const int64_t stride =
+      matrix.rows > 1 ? matrix.row_stride : (matrix.columns / kAlignment + 1) * kAlignment;
+  const bool is_aligned = stride % kAlignment == 0 &&
+                          reinterpret_cast<uintptr_t>(tensor.data()) % linear::kAlignmentBytes == 0;
+  const bool has_plain_rows = matrix.is_even && matrix.column_stride == 1 && matrix.columns > 0;
+  if (!is_aligned || !has_plain_rows || stride < matrix.columns) return std::nullopt;
+  return linear::Factor{tensor.data(), stride};
+}
+
+linear::Table ToTable(py::handle given, const TensorView& x, int64_t rows, int64_t columns) {
+  if (given.is_none()) return {};
+  const TensorView tensor(given);
+  const Matrix matrix(tensor);
+  Require(matrix.is_even && matrix.rows == rows && matrix.columns == columns,
+          "a bias, a residual and an output that fit the product");
+  Require(tensor.device() == x.device(), "all tensors on one device");
+  Require(tensor.dtype() == x.dtype() || tensor.dtype() == Dtype::kFloat32,
+          "a bias, a residual and an output of x's dtype or float32");
+  return {tensor.data(), tensor.dtype(), matrix.row_stride, matrix.column_stride};
+}
+
+void SetFactors(const TensorView& x, const TensorView& weight, linear::LinearArguments& arguments) {
+  const Matrix tokens(x);
+  const Matrix features(weight);
+  Require(x.dtype() == weight.dtype() && ElementBytes(x.dtype()) == linear::kElementBytes,
+          "two factors of one 16-bit dtype");
+  Require(x.device() == weight.device() && tokens.columns == features.columns,
+          "two factors of one depth on one device");
+  for (const int64_t extent : {tokens.rows, features.rows, tokens.columns}) {
+    Require(extent >= 1 && extent <= linear::kMaxExtent, "sizes from 1 to MAX_EXTENT");
+  }
+  const auto x_factor = AsFactor(x);
+  const auto weight_factor = AsFactor(weight);
+  Require(x_factor && weight_factor, "factors for which is_loadable holds");
+  arguments.dtype = x.dtype();
+  arguments.tokens = tokens.rows;
+  arguments.features = features.rows;
+  arguments.depth = tokens.columns;
+  arguments.x = *x_factor;
+  arguments.weight = *weight_factor;
+}
+
+void RunLinear(py::handle x_tensor, py::handle weight, py::handle bias, py::handle residual,
+               py::handle out, int gate,
+               std::optional<std::tuple<bool, int, int, int, int>> tiling) {
+  const TensorView x(x_tensor);
+  linear::LinearArguments arguments;
+  SetFactors(x, TensorView(weight), arguments);
+  Require(gate >= 0 && gate <= int(linear::Gate::kGeluTanh), "a known gate");
+  arguments.gate = linear::Gate(gate);
+  const bool is_gated = arguments.gate != linear::Gate::kNone;
+  arguments.bias = ToTable(bias, x, 1, arguments.features);
+  arguments.residual = ToTable(residual, x, arguments.tokens, arguments.features);
+  arguments.out = ToTable(out, x, arguments.tokens, arguments.features / (is_gated ? 2 : 1));
+  Require(arguments.out.data, "an output");
+  Require(!is_gated || (bias.is_none() && residual.is_none() && arguments.out.dtype == x.dtype() &&
+                        arguments.features % linear::FeatureUnit(true) == 0),
+          "a gate to come alone, with halves of whole runs");
+  if (tiling) {
+    arguments.tiling = std::apply([](auto... each) { return linear::Tiling{each...}; }, *tiling);
+  }
+
+  const DeviceScope device(x.device());
+  device.Launch([&](cudaStream_t stream) { return linear::Linear(arguments, stream); });
+}
+
+}  // namespace
+
+void BindLinear(py::module_& module) {
+  module.attr("MAX_EXTENT") = linear::kMaxExtent;
+  module.attr("GATE_RUN") = linear::kGateRun;
+  module.def("is_loadable", [](py::handle tensor) { return bool(AsFactor(TensorView(tensor))); });
+  module.def("run_linear", &RunLinear, py::arg("x"), py::arg("weight"), py::arg("bias"),
+             py::arg("residual"), py::arg("out"), py::arg("gate"), py::arg("tiling") = py::none());
+}
+
+}  // namespace sortilege

@@ -1,0 +1,136 @@
+"""The linear layers' PyTorch operators. They choose the path, and mend layouts for the kernel.
+
+Saved `torch.export` programs refer to these operators and their arguments by name. So no name may
+change, and a new argument needs a default.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sortilege import _checks, _kernels, _library, _linear_gradients, _paths
+from sortilege.portable import linear as portable
+
+_GATES = {None: 0, "silu": 1, "gelu_tanh": 2}  # As in cuda/linear/linear.h.
+_ROW_ALIGNMENT = 8
+_LINEAR = "Tensor x, Tensor weight, Tensor? bias=None, Tensor? residual=None"
+
+
+def _check_sizes(x: Tensor, weight: Tensor) -> None:
+    # This is checked at run time, so that it puts no bounds on a compiled program's shapes.
+    features, depth = weight.shape
+    tokens = x.numel() // depth if depth else x.shape[:-1].numel()
+    if max(tokens, features, depth) > _kernels.MAX_EXTENT:
+        raise ValueError(
+            f"x and weight must have M, N and K of at most {_kernels.MAX_EXTENT}, "
+            f"got {tokens}, {features} and {depth}"
+        )
+
+
+def _loadable(factor: Tensor) -> Tensor:
+    """The factor, or a copy whose rows are aligned for the copy engine."""
+    if _kernels.is_loadable(factor):
+        return factor
+    *rows, depth = factor.shape
+    if depth == 0:
+        return factor.new_zeros(*rows, _ROW_ALIGNMENT)
+    return factor.new_empty(*rows, depth + -depth % _ROW_ALIGNMENT)[..., :depth].copy_(factor)
+
+
+def _launch(
+    out: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: str | None = None,
+) -> Tensor:
+    if out.numel() > 0:
+        if residual is not None and not residual.is_contiguous():
+            residual = residual.reshape(-1, residual.shape[-1])
+        _kernels.run_linear(
+            _loadable(x), _loadable(weight), bias, residual, out, _GATES[activation]
+        )
+    return out
+
+
+def _new_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    return x.new_empty((*x.shape[:-1], weight.shape[0]), dtype=out_dtype)
+
+
+def _linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    _check_sizes(x, weight)
+    if not _paths.has_kernel(x, _paths.LINEAR_DTYPES):
+        return portable.linear(x, weight, bias, residual, out_dtype or x.dtype)
+    return _launch(_new_linear(x, weight, bias, residual, out_dtype), x, weight, bias, residual)
+
+
+def _linear_into(
+    out: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+) -> None:
+    # A block reads an element of the residual before it writes that of the output, and no other.
+    in_place = residual is not None and _checks.is_same_view(out, residual)
+    if (
+        not _paths.has_kernel(x, _paths.LINEAR_DTYPES)
+        or (out.dim() > 2 and not out.is_contiguous())
+        or _checks.may_overlap(out, x, weight, bias, None if in_place else residual)
+    ):
+        out.copy_(_linear(x, weight, bias, residual, out.dtype))
+        return
+    _check_sizes(x, weight)
+    _launch(out, x, weight, bias, residual)
+    torch.autograd.graph.increment_version(out)
+
+
+def _new_gated(x: Tensor, weight: Tensor, activation: str = "silu") -> Tensor:
+    return x.new_empty((*x.shape[:-1], weight.shape[0] // 2))
+
+
+def _gated_linear(x: Tensor, weight: Tensor, activation: str = "silu") -> Tensor:
+    _check_sizes(x, weight)
+    if not _paths.has_kernel(x, _paths.LINEAR_DTYPES):
+        return portable.gated_linear(x, weight, activation)
+    half = weight.shape[0] // 2
+    if missing := -half % _kernels.GATE_RUN:
+        padded = F.pad(torch.unflatten(weight, 0, (2, half)), (0, 0, 0, missing)).flatten(0, 1)
+        return _gated_linear(x, padded, activation)[..., :half].clone(
+            memory_format=torch.contiguous_format
+        )
+    return _launch(_new_gated(x, weight), x, weight, None, None, activation)
+
+
+linear = _library.register_differentiable(
+    "linear",
+    f"({_LINEAR}, ScalarType? out_dtype=None) -> Tensor",
+    _linear,
+    _new_linear,
+    _linear_gradients.save_for_linear,
+    _linear_gradients.linear_backward,
+)
+linear_into = _library.register(
+    "linear_into", f"(Tensor(a!) out, {_LINEAR}) -> ()", _linear_into, fake=lambda *_: None
+)
+gated_linear = _library.register_differentiable(
+    "gated_linear",
+    '(Tensor x, Tensor weight, str activation="silu") -> Tensor',
+    _gated_linear,
+    _new_gated,
+    _linear_gradients.save_for_gated,
+    _linear_gradients.gated_backward,
+)
