@@ -60,33 +60,36 @@ linear::Table ToTable(py::handle given, const TensorView& x, int64_t rows, int64
   return {tensor.data(), tensor.dtype(), matrix.row_stride, matrix.column_stride};
 }
 
-void SetFactors(const TensorView& x, const TensorView& weight, linear::LinearArguments& arguments) {
+// Returns whether the copy engine can load both.
+bool SetFactors(const TensorView& x, const TensorView& weight, linear::LinearArguments& arguments) {
   const Matrix tokens(x);
   const Matrix features(weight);
   Require(x.dtype() == weight.dtype() && ElementBytes(x.dtype()) == linear::kElementBytes,
           "two factors of one 16-bit dtype");
   Require(x.device() == weight.device() && tokens.columns == features.columns,
           "two factors of one depth on one device");
+  const auto x_factor = AsFactor(x);
+  const auto weight_factor = AsFactor(weight);
+  if (!x_factor || !weight_factor) return false;
   for (const int64_t extent : {tokens.rows, features.rows, tokens.columns}) {
     Require(extent >= 1 && extent <= linear::kMaxExtent, "sizes from 1 to MAX_EXTENT");
   }
-  const auto x_factor = AsFactor(x);
-  const auto weight_factor = AsFactor(weight);
-  Require(x_factor && weight_factor, "factors for which is_loadable holds");
   arguments.dtype = x.dtype();
   arguments.tokens = tokens.rows;
   arguments.features = features.rows;
   arguments.depth = tokens.columns;
   arguments.x = *x_factor;
   arguments.weight = *weight_factor;
+  return true;
 }
 
-void RunLinear(py::handle x_tensor, py::handle weight, py::handle bias, py::handle residual,
+// Returns false, and does nothing, unless both factors are loadable.
+bool RunLinear(py::handle x_tensor, py::handle weight, py::handle bias, py::handle residual,
                py::handle out, int gate,
                std::optional<std::tuple<bool, int, int, int, int>> tiling) {
   const TensorView x(x_tensor);
   linear::LinearArguments arguments;
-  SetFactors(x, TensorView(weight), arguments);
+  if (!SetFactors(x, TensorView(weight), arguments)) return false;
   Require(gate >= 0 && gate <= int(linear::Gate::kGeluTanh), "a known gate");
   arguments.gate = linear::Gate(gate);
   const bool is_gated = arguments.gate != linear::Gate::kNone;
@@ -103,6 +106,7 @@ void RunLinear(py::handle x_tensor, py::handle weight, py::handle bias, py::hand
 
   const DeviceScope device(x.device());
   device.Launch([&](cudaStream_t stream) { return linear::Linear(arguments, stream); });
+  return true;
 }
 
 }  // namespace
@@ -111,8 +115,7 @@ void BindLinear(py::module_& module) {
   module.attr("MAX_EXTENT") = linear::kMaxExtent;
   module.attr("GATE_RUN") = linear::kGateRun;
   module.def("is_loadable", [](py::handle tensor) { return bool(AsFactor(TensorView(tensor))); });
-  module.def("run_linear", &RunLinear, py::arg("x"), py::arg("weight"), py::arg("bias"),
-             py::arg("residual"), py::arg("out"), py::arg("gate"), py::arg("tiling") = py::none());
+  module.def("run_linear", &RunLinear);
 }
 
 }  // namespace sortilege

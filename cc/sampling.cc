@@ -98,7 +98,7 @@ void RunSampler(py::handle rows_tensor, bool are_logits, const py::tuple& filter
   if (!scores.is_none()) SetScores(rows, scores, arguments);
   if (!filtered.is_none()) SetFiltered(rows, TensorView(filtered), arguments);
   if (!routes.is_none()) {
-    arguments.routes = ToRowOutput<sampling::Route>(routes, rows, Dtype::kInt32);
+    arguments.routes = ToRowOutput<int32_t>(routes, rows, Dtype::kInt32);
   }
   arguments.cluster_blocks = cluster_blocks;
 

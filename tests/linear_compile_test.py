@@ -5,6 +5,8 @@ import io
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._subclasses import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import sortilege as sl
 from tests.linear_cases import operands
@@ -78,12 +80,8 @@ def test_a_saved_export_runs_at_any_batch_and_has_gradients(device):
 def test_opcheck(device):
     x, weight, bias, residual = operands(5, 16, 64, device)
     operators = torch.ops.sortilege
-    for name, arguments in [
-        ("linear_no_grad", (x, weight, bias, residual)),
-        ("gated_linear_no_grad", (x, weight[:10], "gelu_tanh")),
-        ("linear_into", (torch.zeros_like(residual), x, weight, bias, residual)),
-    ]:
-        torch.library.opcheck(getattr(operators, name).default, arguments)
+    torch.library.opcheck(operators.linear_into.default, (residual.clone(), x, weight, bias))
+    torch.library.opcheck(operators.gated_linear.default, (x, weight[:10], "gelu_tanh"))
     x, weight, bias, residual = (each.requires_grad_() for each in [x, weight, bias, residual])
     torch.library.opcheck(operators.linear.default, (x, weight, bias, residual))
     torch.library.opcheck(operators.linear.default, (x, weight, None, None, torch.float32))
@@ -105,3 +103,30 @@ def test_a_program_compiled_for_a_large_batch_runs_the_kernel_for_a_small_one():
     (name,) = kernels(compiled, small)
     assert "LinearKernel" in name
     assert [name] == kernels(sl.linear, small) != kernels(compiled, x)
+
+
+def test_whatever_watches_the_dispatcher_sees_the_operator(device):
+    seen = []
+
+    class Dispatches(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    class Functions(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    x, weight, _, _ = operands(5, 16, 64, device)
+    for mode in [Dispatches, Functions]:
+        with mode():
+            sl.linear(x, weight)
+    assert seen.count(torch.ops.sortilege.linear.default) == 2
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        expected = sl.linear(x, weight)
+    assert "sortilege::linear" in [event.name for event in profile.events()]
+    assert torch.equal(sl.linear(torch._neg_view(x), weight), -expected)
+    assert torch.equal(torch.jit.trace(sl.linear, (x, weight))(-x, weight), -expected)
+    fake = FakeTensorMode().from_tensor
+    assert sl.linear(fake(x), fake(weight)).shape == expected.shape

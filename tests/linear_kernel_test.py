@@ -22,6 +22,10 @@ pytestmark = pytest.mark.gpu
 CLUSTERS = [(1, 1), (2, 1), (1, 2), (3, 1), (1, 3), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4), (1, 8)]
 
 
+def most_left_rows(width):
+    return 192 if width <= 160 else 128
+
+
 def launch(tiling, x, weight, bias=None, residual=None, dtype=None, gate=0):
     """Checks that nothing around the output is written."""
     shape = (len(x), len(weight) // (2 if gate else 1))
@@ -29,7 +33,7 @@ def launch(tiling, x, weight, bias=None, residual=None, dtype=None, gate=0):
     out = guarded[8:-8]
     if residual is not None:
         residual = out.copy_(residual)  # In place, so an element that is written twice shows.
-    _kernels.run_linear(x, weight, bias, residual, out, gate, tiling)
+    assert _kernels.run_linear(x, weight, bias, residual, out, gate, tiling)
     assert guarded[:8].isnan().all()
     assert guarded[-8:].isnan().all()
     return out
@@ -55,22 +59,24 @@ def check_tiling(tiling, shape, dtype=torch.bfloat16):
 @pytest.mark.parametrize("weight_is_left", [False, True])
 @pytest.mark.parametrize("width", range(8, 257, 8))
 def test_every_kernel(width, weight_is_left, dtype):
-    # More tiles than multiprocessors, and a last tile on each side that has to move back.
-    left, right = 128 * 17 + 16, width * 9 + 16 - width % 16
+    # Three tiles for some blocks, and a last tile on each side that has to move back.
+    height = most_left_rows(width)
+    left, right = height * 31 + 16, width * 9 + 16 - width % 16
     shape = (right, left, 704) if weight_is_left else (left, right, 704)
-    check_tiling((weight_is_left, 128, width, 1, 1), shape, dtype)
+    check_tiling((weight_is_left, height, width, 1, 1), shape, dtype)
 
 
 @settings(max_examples=150)
 @given(
     weight_is_left=st.booleans(),
-    rows=st.tuples(st.integers(1, 128), st.integers(1, 256)),
+    rows=st.tuples(st.integers(1, 192), st.integers(1, 256)),
     cluster=st.sampled_from(CLUSTERS),
     tokens=st.integers(1, 1500),
     features=st.integers(1, 1500) | st.integers(1, 100).map(lambda runs: 16 * runs),
     depth=st.integers(1, 200).map(lambda vectors: 8 * vectors) | st.sampled_from([64, 576, 2048]),
 )
 def test_any_tiling(weight_is_left, rows, cluster, tokens, features, depth):
+    rows = min(rows[0], most_left_rows(rows[1])), rows[1]
     rows = [n + -n % 8 if (i == 0) == weight_is_left else n for i, n in enumerate(rows)]
     check_tiling((weight_is_left, *rows, *cluster), (tokens, features, depth))
 
@@ -84,7 +90,7 @@ def test_any_tiling(weight_is_left, rows, cluster, tokens, features, depth):
         pytest.param((False, 64, 16, 1, 1), (70, 32, 200), id="short_last_slice"),
         pytest.param((False, 128, 256, 1, 1), (130, 272, 512), id="ring_wraps"),
         pytest.param((False, 72, 80, 2, 2), (150, 176, 1024), id="multicast_with_idle_tiles"),
-        pytest.param((True, 80, 2, 1, 1), (300, 80, 64), id="storers"),
+        pytest.param((True, 144, 2, 1, 1), (600, 144, 64), id="storers"),
         pytest.param((False, 2, 8, 1, 1), (150, 11, 64), id="storers_by_element"),
         pytest.param((False, 1, 8, 1, 2), (4099, 16, 64), id="several_panels"),
     ],
@@ -140,7 +146,6 @@ def test_the_binding_refuses_what_would_reach_outside_a_tensor():
     x, weight, bias, out = operands(4, 16, 64, "cuda")
     for arguments in [
         (x[:, :32], weight, None, None, out, 0),
-        (x[:, 1:], weight[:, 1:], None, None, out, 0),
         (x, weight.half(), None, None, out, 0),
         (x, weight, bias[1:], None, out, 0),
         (x, weight, None, out[1:], out, 0),
@@ -149,4 +154,5 @@ def test_the_binding_refuses_what_would_reach_outside_a_tensor():
         (x, weight[:8], None, None, out[:, :4], 1),
     ]:
         with pytest.raises(ValueError, match="the kernel expects"):
-            _kernels.run_linear(*arguments)
+            _kernels.run_linear(*arguments, None)
+    assert not _kernels.run_linear(x[:, 1:], weight[:, 1:], None, None, out, 0, None)

@@ -38,6 +38,7 @@ def test_the_installed_package_reports_its_version_and_path(site, wheel):
     report = run(sys.executable, "-m", "sortilege", folder=site)
     assert f"sortilege {wheel.name.split('-')[1]}," in report
     assert "sample_from_probs: portable path" in report
+    assert "gated_linear: portable path" in report
 
 
 def test_the_wheel_holds_only_the_package(wheel):
@@ -58,6 +59,7 @@ def test_the_bundle_runs_the_quickstart(tmp_path):
     output = run(sys.executable, ROOT / "bundle.pyz", "quickstart", "--batch=2", folder=tmp_path)
     assert "portable" in output
     assert "agrees with torch.topk" in output
+    assert "gated_linear agree with" in output
 
 
 def test_the_bundle_fails_without_a_gpu(tmp_path):

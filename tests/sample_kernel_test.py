@@ -30,14 +30,26 @@ class Route(enum.IntEnum):
     TOO_CLOSE_TO_CALL = 7
 
 
-def launch(values, rows, blocks, order=None, task="sample"):
+class Detour(enum.IntFlag):
+    GATHER_FROM_SURVEY = 1 << 8
+    SORT_FOUR_TO_A_LANE = 1 << 9
+    DECIDE_AMONG_MANY = 1 << 10
+    MIN_P_KEEPS_MANY = 1 << 11
+    WIDER_NUCLEUS_WINDOW = 1 << 12
+    SURPLUS_TIES_AT_CUT = 1 << 13
+
+
+ROUTE_BITS = 0xFF
+
+
+def launch(values, rows, blocks, order=None, task="sample", bits=ROUTE_BITS):
     """Returns the task's outputs, then the routes. Given an order, the values are logits.
 
     `rows` has the filters of each row, and row i has the seed SEED + i.
     """
     filters = as_tensors(rows, "cuda")
     seeds = SEED + torch.arange(len(rows), device="cuda")
-    tokens, routes = torch.full_like(seeds, -7), torch.full_like(seeds, -7).int()
+    tokens, routes = torch.full_like(seeds, -7), torch.zeros_like(seeds).int()
     scores, filtered = torch.zeros(2, len(rows), device="cuda"), values.clone()
     # compute-sanitizer 13.0 itself fails on a grid of many clusters of 16, whatever the kernel.
     step = 1 if blocks == 16 else len(rows)
@@ -52,9 +64,14 @@ def launch(values, rows, blocks, order=None, task="sample"):
             routes[part],
             blocks,
         )
+    routes &= bits
     if task == "filter":
         return filtered, routes.tolist()
     return (tokens.tolist(), *([scores] if task == "score" else []), routes.tolist())
+
+
+def detours(logits, rows, task="sample", blocks=2):
+    return launch(logits, rows, blocks, "sequential", task, ~ROUTE_BITS)[-1]
 
 
 def check_mixes(values, rows, order=None, sizes=CLUSTER_SIZES):
@@ -165,6 +182,42 @@ def test_each_way_to_decide_among_candidates(k, count):
     check_mixes(logits, [{"top_k": k}, {"top_k": k, "top_p": 0.77}], "sequential")
 
 
+@pytest.mark.parametrize(
+    ("k", "count", "detour"),
+    [
+        (64, 256, 0),
+        (65, 256, Detour.SORT_FOUR_TO_A_LANE),
+        (128, 256, Detour.SORT_FOUR_TO_A_LANE),
+        (129, 256, Detour.DECIDE_AMONG_MANY),
+        (64, 257, Detour.DECIDE_AMONG_MANY),
+    ],
+)
+def test_those_ways_are_reached(k, count, detour):
+    logits = torch.full((1, 9000), -torch.inf, device="cuda")
+    logits[:, 4096 : 4096 + count] = 0
+    assert detours(logits, [{"top_k": k, "top_p": 0.77}]) == [detour]
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("pattern", ["softmax", "all_equal"])
+def test_a_scored_row_gathers_a_small_k_from_its_survey(pattern, dtype):
+    # The rows start at every alignment, and have winners at both ends.
+    logits = make_logits(pattern, 4, 9001, "cuda").to(dtype)
+    logits[:, [0, -1]] = 12
+    rows = [{"top_k": k} for k in [2, 50, 64, 65]]
+    check_mixes(logits, rows, "sequential", sizes=[2])
+    taken = [bool(each & Detour.GATHER_FROM_SURVEY) for each in detours(logits, rows, "score")]
+    assert taken == [True, True, True, False]
+
+
+def test_min_p_that_keeps_many():
+    logits = make_logits("softmax", 2, 30_000, "cuda") / 3
+    rows = [{"min_p": 0.5}, {"min_p": 0.001}]
+    check_mixes(logits, rows, "sequential")
+    assert detours(logits, rows) == [0, Detour.MIN_P_KEEPS_MANY]
+
+
 @pytest.mark.parametrize("top_p", [0.3, 0.5004, 0.9])
 def test_scores_where_top_p_cuts_through_ties(top_p):
     logits = (torch.arange(3000, device="cuda") % 3).bfloat16()
@@ -177,6 +230,7 @@ def test_scores_where_top_p_cuts_through_ties(top_p):
     drawn = sl.sample_with_logprobs(rows, top_p=top_p, seed=1, offset=2)
     assert torch.equal(drawn.token, sl.sample(rows, top_p=top_p, seed=1, offset=2))
     assert torch.equal(drawn.logprob, logprobs[drawn.token])
+    assert detours(logits[None], [{"top_p": top_p}], "score")[0] & Detour.SURPLUS_TIES_AT_CUT
 
 
 def test_a_nucleus_wider_than_the_first_guess():
@@ -184,6 +238,7 @@ def test_a_nucleus_wider_than_the_first_guess():
     logits = torch.zeros(4, 30_000, device="cuda")
     logits[:, 7] = 9
     check_mixes(logits, [{"top_p": p} for p in [0.3, 0.9, 0.999, 0.9999999]], "joint")
+    assert detours(logits[:1], [{"top_p": 0.3}], "filter")[0] & Detour.WIDER_NUCLEUS_WINDOW
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

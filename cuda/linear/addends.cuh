@@ -78,7 +78,7 @@ class Addends {
   }
 
  private:
-  static constexpr bool kAreHeld = kWidth <= 64;
+  static constexpr bool kAreHeld = kWidth <= kMaxWidthOfHeldAddends;
 
   const Job& job_;
   const Tile& tile_;

@@ -1,44 +1,106 @@
 // Five resources work at once, and the slowest sets the pace. The constants are fitted to the times
-// of many tilings on an H100 SXM, so they are effective rates and not those of a data sheet.
+// of many tilings on an H100 SXM. So they serve to rank tilings, and are not those of a data sheet.
 
 #include "cuda/linear/cost.h"
 
 #include <algorithm>
 #include <cmath>
+#include <initializer_list>
 
 namespace sortilege::linear {
 namespace {
 
-// In bytes a nanosecond.
-constexpr double kMemoryRate = 3760;
-constexpr double kBlockMemoryRate = 47.4;  // What one block can fetch from memory.
-constexpr double kBlockIntakeRate = 149;   // What it can take in, from any source.
-constexpr double kCachedRate = 20300;      // From L2, for x.
-constexpr double kStreamedRate = 7230;     // Through L2, for a weight that has yet to arrive.
+// A plan's work, as the model sees it. The larger factor is most often the weight.
+struct Work {
+  Work(const Plan& plan, const Device& device)
+      : larger(plan.left_is_larger() ? plan.left : plan.right),
+        smaller(plan.left_is_larger() ? plan.right : plan.left),
+        rounds(plan.rounds()),
+        tiles(double(plan.span_pairs()) * plan.cluster_blocks()),
+        idle_share(1 - tiles / rounds / device.clusters[1]),
+        row_bytes(double(plan.slices) * kSliceRowBytes) {}
 
-// Memory is less efficient by these shares,
-constexpr double kSharedWeightLoss = 0.32;  // if several clusters ask for each row of the weight,
-constexpr double kIdleRoundLoss = 0.11;     // as the last round leaves more clusters idle,
-constexpr double kTallTileLoss = 0.039;  // and for each 128 rows that a block reads side by side.
+  // For a tile, a block copies its share of the rows that it has in common with its cluster.
+  double larger_copy_bytes() const { return row_bytes * larger.rows / smaller.blocks; }
+  double smaller_copy_bytes() const { return row_bytes * smaller.rows / larger.blocks; }
 
-constexpr double kCyclesPerNanosecond = 1.59;
-constexpr double kIdleClockGain = 0.25;   // Power that idle multiprocessors leave to the others.
-constexpr double kCopyContention = 0.17;  // How much writing shared memory holds up reading it.
-constexpr double kRightWeightLoss = 0.028;
+  const Side& larger;
+  const Side& smaller;
+  const double rounds;
+  const double tiles;
+  const double idle_share;  // Of the multiprocessors, over all rounds.
+  const double row_bytes;
+};
 
-// In nanoseconds.
-constexpr double kLaunchTime = 1170;
-constexpr double kRoundTime = 368;
-constexpr double kClusterDoublingTime = 265;
-constexpr double kLastStoreTime = 3.35;  // For each warpgroup and each row of the width.
-constexpr double kEarlyStartGain = 469;  // If the next kernel finds room beside this one.
+// Times are in nanoseconds, and rates in bytes a nanosecond.
 
-// For one slice of one tile. A tensor core takes two right rows a cycle, if shared memory keeps up.
-double TensorCycles(const Plan& plan) {
-  constexpr int kSteps = kSliceDepth / 16;
-  const double multiplying = plan.warpgroups * kSteps * plan.width / 2.0;
-  const double reading = plan.warpgroups * (kWarpgroupRows + plan.width);  // A row a cycle.
-  return std::max(multiplying, reading + kCopyContention * (plan.left.rows + plan.right.rows));
+// In a cycle, a tensor core takes half a right row of a slice, and shared memory gives it one row.
+double TensorTime(const Plan& plan, const Work& work) {
+  constexpr double kCycleTime = 0.644;
+  const double cycles = plan.warpgroups * std::max(2 * plan.width, kWarpgroupRows + plan.width);
+
+  // The clock falls as a product draws more power, for each byte that it copies and each row of
+  // padding that it multiplies.
+  const double left_rows = plan.warpgroups * kWarpgroupRows;
+  const double copied_rows =
+      (work.larger_copy_bytes() + work.smaller_copy_bytes()) / work.row_bytes;
+  const bool takes_rounds = work.rounds > 1;
+  const double loss = 15 * takes_rounds * copied_rows / (left_rows * plan.width) +
+                      0.2 * (1 - plan.left.rows / left_rows) +
+                      0.03 * (takes_rounds && plan.stages <= 3) +  // The ring may run dry.
+                      0.03 * (plan.warpgroups == 3) +
+                      // Blocks that share copies wait for each other.
+                      0.13 * (plan.left.blocks > 1 && plan.right.blocks > 1) +
+                      0.105 * (plan.cluster_blocks() == kMaxClusterBlocks);
+  return work.rounds * plan.slices * cycles * kCycleTime * (1 + loss);
+}
+
+double MemoryTime(const Work& work) {
+  constexpr double kRate = 3820;
+  const double loss = 0.226 * (work.smaller.spans > 1) +  // Several clusters ask for each row.
+                      0.349 * work.idle_share +           // Fewer requests are under way.
+                      0.00063 * work.larger.rows;         // More pages are open at once.
+  return work.row_bytes * (work.larger.extent * (1 + loss) + work.smaller.extent) / kRate;
+}
+
+// The smaller that the smaller factor is, the more of the requests for it coincide.
+double CacheTime(const Work& work) {
+  constexpr double kLargerRate = 6990;
+  constexpr double kSmallerRate = 12'400;
+  const double distinct = std::sqrt(double(work.smaller.extent) / work.larger.extent);
+  return work.tiles * (work.larger_copy_bytes() / kLargerRate +
+                       work.smaller_copy_bytes() * distinct / kSmallerRate);
+}
+
+// What one block can fetch from memory.
+double FetchTime(const Work& work) {
+  constexpr double kRate = 68;
+  return work.rounds * work.larger_copy_bytes() / work.smaller.spans / kRate;
+}
+
+// What one block can take in, whoever asked for it.
+double IntakeTime(const Work& work) {
+  constexpr double kRate = 150;
+  return work.rounds * work.row_bytes * (work.larger.rows + work.smaller.rows) / kRate;
+}
+
+// What nothing overlaps.
+double Overhead(const Plan& plan, const Work& work) {
+  constexpr double kForRound = 409;
+  constexpr double kForBlock = 9.3;  // Idle multiprocessors let the next kernel start early.
+  constexpr double kForClusterDoubling = 225;
+  constexpr double kForLastStore = 2.7;  // For each warpgroup and row of the width.
+  constexpr double kForLargerOnRight = 71;
+  return kForRound * work.rounds + kForBlock * plan.clusters * plan.cluster_blocks() +
+         kForClusterDoubling * std::log2(plan.cluster_blocks()) +
+         kForLastStore * plan.warpgroups * plan.width + kForLargerOnRight * !plan.left_is_larger();
+}
+
+// With the weight on the left, a lane's addends are not neighbours in memory.
+double AddendTime(const Plan& plan, const Problem& problem) {
+  constexpr double kForWarpgroupRow = 2.3;
+  if (!plan.weight_is_left || plan.width <= kMaxWidthOfHeldAddends) return 0;
+  return kForWarpgroupRow * problem.addends * plan.rounds() * plan.warpgroups * plan.width;
 }
 
 // Above the largest, and the more so as the others come near it.
@@ -50,33 +112,11 @@ double Combined(std::initializer_list<double> times) {
 
 }  // namespace
 
-double EstimatedTime(const Plan& plan, const Device& device) {
-  const Side& weight = plan.weight_side();
-  const Side& x = plan.token_side();
-  const double rounds = plan.rounds();
-  const double tiles = double(plan.span_pairs()) * plan.cluster_blocks();
-  const double row_bytes = double(plan.slices) * kSliceRowBytes;
-  const double idle_share = 1 - tiles / rounds / device.clusters[1];
-
-  // A block copies its share of the rows that it has in common with its cluster.
-  const double own_weight_bytes = row_bytes * weight.rows / x.blocks;
-  const double own_x_bytes = row_bytes * x.rows / weight.blocks;
-  const double loss = kSharedWeightLoss * (x.spans > 1) +
-                      kIdleRoundLoss * (1 - plan.span_pairs() / rounds / plan.clusters) +
-                      kTallTileLoss * weight.rows / 128;
-
-  const double multiplying = rounds * plan.slices * TensorCycles(plan) / kCyclesPerNanosecond *
-                             (1 - kIdleClockGain * idle_share);
-  const double memory = row_bytes * (weight.extent * (1 + loss) + x.extent) / kMemoryRate;
-  const double cache = tiles * (own_x_bytes / kCachedRate + own_weight_bytes / kStreamedRate);
-  const double fetching = rounds * own_weight_bytes / x.spans / kBlockMemoryRate;
-  const double intake = rounds * row_bytes * (weight.rows + x.rows) / kBlockIntakeRate;
-  const double steady = Combined({multiplying, memory, cache, fetching, intake});
-
-  const bool leaves_room = 2 * plan.clusters * plan.cluster_blocks() <= device.clusters[1];
-  return steady * (plan.weight_is_left ? 1 : 1 + kRightWeightLoss) + rounds * kRoundTime +
-         kLastStoreTime * plan.warpgroups * plan.width + kLaunchTime +
-         kClusterDoublingTime * std::log2(plan.cluster_blocks()) - kEarlyStartGain * leaves_room;
+double EstimatedTime(const Plan& plan, const Problem& problem, const Device& device) {
+  const Work work(plan, device);
+  return Overhead(plan, work) + AddendTime(plan, problem) +
+         Combined({TensorTime(plan, work), MemoryTime(work), CacheTime(work), FetchTime(work),
+                   IntakeTime(work)});
 }
 
 }  // namespace sortilege::linear

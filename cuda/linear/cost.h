@@ -5,7 +5,7 @@
 
 namespace sortilege::linear {
 
-// In nanoseconds on an H100 SXM. It needs only a plan's Outline, and only has to rank them.
-double EstimatedTime(const Plan& plan, const Device& device);
+// In nanoseconds on an H100 SXM, apart from what all plans have in common.
+double EstimatedTime(const Plan& plan, const Problem& problem, const Device& device);
 
 }  // namespace sortilege::linear

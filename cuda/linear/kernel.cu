@@ -37,7 +37,7 @@ cudaError_t PrepareDevice<kDtype>(Device* device) {
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMaxSharedBytes));
   }
   for (int blocks = 1; blocks <= kMaxClusterBlocks; ++blocks) {
-    const Grid grid(1, blocks, BlockThreads(kMaxWarpgroups), kMaxSharedBytes);
+    const Grid grid(1, blocks, BlockThreads(MaxWarpgroups(kWidthUnit)), kMaxSharedBytes);
     SORTILEGE_RETURN_IF_ERROR(grid.CountResidentClusters(kKernels[0], &device->clusters[blocks]));
   }
   return cudaSuccess;

@@ -1,8 +1,8 @@
 // The linear layer's kernel. Blocks stay on their multiprocessors, and take tile after tile.
 //
-// A block's warps have three roles. A loader copies slices of both factors into a ring in shared
-// memory. One or two warpgroups multiply them, and leave their results on trays. For each warpgroup
-// a storer carries the tray to the output, while the next tile is being multiplied.
+// A block's warps have three roles. Two loaders copy slices of the factors into a ring in shared
+// memory. Up to three warpgroups multiply them, and leave their results on trays. Two storers carry
+// the trays to the output, while the next tile is being multiplied.
 //
 // No sum is ever split, which is what makes a token's results independent of its batch. A small
 // batch fills the GPU with narrow tiles instead: only the width is fixed at compile time.
@@ -26,14 +26,14 @@
 
 namespace sortilege::linear {
 
-// What passes between a warpgroup and its storer.
-struct Handover {
-  static constexpr int kThreads = kWarpgroupThreads + kWarpLanes;
+constexpr int kStorerThreads = kWarpgroupThreads - kLoaders * kWarpLanes;
 
+// What passes between a warpgroup and the storers.
+struct Handover {
   __device__ Handover(const Plan& plan, char* shared, int warpgroup)
       : tray(shared + plan.trays_offset + warpgroup * plan.tray_bytes),
-        cleared(kThreads, 1 + 2 * warpgroup),
-        filled(kThreads, 2 + 2 * warpgroup) {}
+        cleared(kWarpgroupThreads + kStorerThreads, 1 + 2 * warpgroup),
+        filled(kWarpgroupThreads + kStorerThreads, 2 + 2 * warpgroup) {}
 
   char* const tray;
   const cutlass::arch::NamedBarrier cleared;
@@ -74,49 +74,64 @@ __device__ __forceinline__ void MultiplyTiles(const Job& job, char* shared, int 
   }
 }
 
-// For one warp.
-__device__ inline void StoreTiles(const Job& job, char* shared, int warpgroup) {
-  if (job.out.is_float32) return;
-  const Handover handover(job.plan, shared, warpgroup);
-  for (TileWalk walk(job.plan); !walk.IsAtLast(); walk.Advance()) {
-    handover.cleared.arrive();
-    const TrayContents contents(job, walk.tile(), warpgroup, handover.tray);
-    handover.filled.sync();
-    contents.Store(Lane(), kWarpLanes);
-    __syncwarp();
+// For the storers. They take every tile but the last.
+__device__ __forceinline__ void StoreTiles(const Job& job, char* shared) {
+  TileWalk walk(job.plan);
+  if (job.out.is_float32 || walk.IsAtLast()) return;
+#pragma unroll 1
+  for (int warpgroup = 0; warpgroup < job.plan.warpgroups; ++warpgroup) {
+    Handover(job.plan, shared, warpgroup).cleared.arrive();
   }
+  do {
+    const Tile tile = walk.tile();
+    walk.Advance();
+#pragma unroll 1
+    for (int warpgroup = 0; warpgroup < job.plan.warpgroups; ++warpgroup) {
+      const Handover handover(job.plan, shared, warpgroup);
+      const TrayContents contents(job, tile, warpgroup, handover.tray);
+      handover.filled.sync();
+      contents.Store(threadIdx.x % kStorerThreads, kStorerThreads);
+      __syncwarp();
+      if (!walk.IsAtLast()) handover.cleared.arrive();
+    }
+  } while (!walk.IsAtLast());
 }
 
+// All threads start with equally many registers. Unless the sums are narrow, the helpers then give
+// up what they can spare.
+template <int kWidth>
+struct Registers {
+  static constexpr bool kAreMoved = kWidth > 32;
+  static constexpr int kOfHelper = 56;
+  static constexpr int kOfWarpgroup = MaxWarpgroups(kWidth) == 3 ? 152 : 224;
+};
+
 template <typename Element, int kWidth>
-__global__ void __launch_bounds__(BlockThreads(kMaxWarpgroups), 1)
+__global__ void __launch_bounds__(BlockThreads(MaxWarpgroups(kWidth)), 1)
     LinearKernel(const __grid_constant__ Job job) {
-  constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpLanes;
-  const int warp = UniformWarp();
   char* const shared = SharedMemory();
-  const int loader_warp = job.plan.warpgroups * kWarpgroupWarps;
-  if (warp == loader_warp + kLoaders && cute::elect_one_sync()) {
+  const int warp = UniformWarp();
+  const int helper = warp - job.plan.warpgroups * kWarpgroupWarps;
+  const bool is_helper = helper >= 0;
+
+  if (helper == kLoaders && cute::elect_one_sync()) {
     reinterpret_cast<RingBarriers*>(shared)->Open(job.plan);
   }
   __syncwarp();
   ArriveInCluster();
-  if (warp < loader_warp) {
-    const Tile tile = TileWalk(job.plan).tile();
-    PrefetchFactor(job, tile, true);
-    PrefetchFactor(job, tile, false);
-  }
+  if (!is_helper) PrefetchFactors(job, TileWalk(job.plan).tile());
   AwaitCluster();
 
-  // Wide sums need the registers that the helpers can spare.
-  constexpr bool kMovesRegisters = kWidth > 128;
-  if (warp < loader_warp) {
-    if constexpr (kMovesRegisters) cutlass::arch::warpgroup_reg_alloc<224>();
+  using Budget = Registers<kWidth>;
+  if (!is_helper) {
+    if constexpr (Budget::kAreMoved) cutlass::arch::warpgroup_reg_alloc<Budget::kOfWarpgroup>();
     return MultiplyTiles<Element, kWidth>(job, shared, warp / kWarpgroupWarps);
   }
-  if constexpr (kMovesRegisters) cutlass::arch::warpgroup_reg_dealloc<56>();
-  if (const int storer = warp - loader_warp - kLoaders; storer >= 0) {
-    if (storer < job.plan.warpgroups) StoreTiles(job, shared, storer);
+  if constexpr (Budget::kAreMoved) cutlass::arch::warpgroup_reg_dealloc<Budget::kOfHelper>();
+  if (helper >= kLoaders) {
+    StoreTiles(job, shared);
   } else if (cute::elect_one_sync()) {
-    Loader(job, shared, warp == loader_warp).Run();
+    Loader(job, shared, helper == 0).Run();
   }
 }
 

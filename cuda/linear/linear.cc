@@ -15,12 +15,13 @@ namespace {
 // Choosing takes longer than a small product does, so each thread remembers its plans.
 cudaError_t PlanFor(const Problem& problem, const Device& device, Plan* plan) {
   constexpr size_t kMaxPlans = 1 << 15;
-  thread_local std::map<std::tuple<int, int, int, bool, int>, Plan> plans;
+  thread_local std::map<std::tuple<int, int, int, bool, int, int>, Plan> plans;
   int device_number;
   SORTILEGE_RETURN_IF_ERROR(cudaGetDevice(&device_number));
   if (plans.size() == kMaxPlans) plans.clear();
-  const auto [entry, is_new] = plans.try_emplace(
-      {problem.tokens, problem.features, problem.depth, problem.is_gated, device_number});
+  const auto [entry, is_new] =
+      plans.try_emplace({problem.tokens, problem.features, problem.depth, problem.is_gated,
+                         problem.addends, device_number});
   if (is_new) entry->second = LayOut(ChooseTiling(problem, device), problem, device);
   *plan = entry->second;
   return cudaSuccess;
@@ -33,7 +34,8 @@ cudaError_t LinearAs(const LinearArguments& arguments, cudaStream_t stream) {
   SORTILEGE_RETURN_IF_ERROR(devices.Get(PrepareDevice<kDtype>, &device));
 
   const Problem problem = {arguments.tokens, arguments.features, arguments.depth,
-                           arguments.gate != Gate::kNone};
+                           arguments.gate != Gate::kNone,
+                           bool(arguments.bias.data) + bool(arguments.residual.data)};
   Plan plan;
   if (arguments.tiling) {
     if (!IsAllowed(*arguments.tiling, problem, device)) return cudaErrorInvalidValue;

@@ -69,7 +69,7 @@ class Loader {
     const int run = is_gated ? uint32_t(first_row) / (2 * kGateRun) : 0;
     const int slice_bytes = rows_ * kSliceRowBytes;
     using Hint = cute::TMA::CacheHintSm90;
-    const bool is_read_once = is_weight_ && plan.token_side().spans == 1;
+    const bool is_read_once = is_left_ ? plan.left.is_read_once : plan.right.is_read_once;
     const auto hint = uint64_t(is_read_once ? Hint::EVICT_FIRST : Hint::EVICT_NORMAL);
     const auto copy = [&](int depth, int slice, int offset) {
       auto* full = reinterpret_cast<uint64_t*>(&place_.full());

@@ -63,7 +63,7 @@ __device__ __forceinline__ void FillTray(const Job& job, const Sums<kWidth>& sum
                                   Gated(job.gate, inputs[1], others[1]));
   };
   const int row_bytes = job.plan.tray_row_bytes;
-  const int warp = Warp() % (kWarpgroupThreads / kWarpLanes);
+  const int warp = Warp() % kWarpgroupWarps;
   const int band = warp * kBands + Lane() / kSquareRows % kBands;  // Within the warpgroup.
   const auto place = [&, row = tray + Lane() % kSquareRows * row_bytes](int tokens, int features) {
     return reinterpret_cast<cute::uint128_t*>(row + tokens * kSquareRows * row_bytes) + features;

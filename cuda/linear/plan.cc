@@ -31,20 +31,22 @@ int StageSlices(const Plan& plan) {
 }
 
 // Memory can bring a few megabytes between two kernels, and a longer queue would hold up the first
-// loads. The bursts of a larger weight lie apart, so that memory stays busy while they are loaded.
-void PlanHeadStarts(Plan& plan) {
-  constexpr int64_t kSmallWeightBytes = 4 << 20;
+// loads. The bursts of a large factor lie apart, so that memory stays busy while they are loaded.
+void PlanCaching(Plan& plan) {
+  constexpr int64_t kSmallFactorBytes = 4 << 20;
   constexpr int kBlockRowBursts = 320;
   constexpr int kSpread = 4;
-  constexpr int kBurstsOfX = 4;
-  const bool is_small =
-      int64_t{plan.weight_side().extent} * plan.slices * kSliceRowBytes <= kSmallWeightBytes;
+  constexpr int kBurstsOfSmaller = 4;
+  Side& larger = plan.left_is_larger() ? plan.left : plan.right;
+  Side& smaller = plan.left_is_larger() ? plan.right : plan.left;
+  const bool is_small = int64_t{larger.extent} * plan.slices <= kSmallFactorBytes / kSliceRowBytes;
   const auto within_rows = [&](int bursts, int stride) {
     return HeadStart{std::clamp(bursts, 1, DivideUp(plan.slices, stride)), stride};
   };
-  plan.weight_head_start = within_rows(kBlockRowBursts / (plan.left.rows + plan.right.rows),
-                                       (is_small ? 1 : kSpread) * kBurstSlices);
-  plan.x_head_start = within_rows(kBurstsOfX, kBurstSlices);
+  larger.head_start = within_rows(kBlockRowBursts / (larger.rows + smaller.rows),
+                                  (is_small ? 1 : kSpread) * kBurstSlices);
+  smaller.head_start = within_rows(kBurstsOfSmaller, kBurstSlices);
+  larger.is_read_once = smaller.spans == 1;
 }
 
 void LayOutSharedMemory(Plan& plan) {
@@ -80,14 +82,15 @@ void LayOutSharedMemory(Plan& plan) {
 bool IsAllowed(const Tiling& tiling, const Problem& problem, const Device& device) {
   const auto is_within = [](int value, int most) { return value >= 1 && value <= most; };
   const int weight_rows = tiling.weight_is_left ? tiling.left_rows : tiling.right_rows;
-  return is_within(tiling.left_rows, kMaxLeftRows) && is_within(tiling.right_rows, kMaxWidth) &&
+  return is_within(tiling.left_rows, MaxLeftRows(tiling.right_rows)) &&
+         is_within(tiling.right_rows, kMaxWidth) &&
          weight_rows % FeatureUnit(problem.is_gated) == 0 &&
          is_within(tiling.left_blocks, kMaxClusterBlocks) &&
          is_within(tiling.right_blocks, kMaxClusterBlocks / tiling.left_blocks) &&
          device.clusters[tiling.left_blocks * tiling.right_blocks] > 0;
 }
 
-Plan Outline(const Tiling& tiling, const Problem& problem, const Device& device) {
+Plan LayOut(const Tiling& tiling, const Problem& problem, const Device& device) {
   Plan plan = {};
   const bool weight_is_left = plan.weight_is_left = tiling.weight_is_left;
   plan.left = SideOf(weight_is_left ? problem.features : problem.tokens, tiling.left_rows,
@@ -98,11 +101,6 @@ Plan Outline(const Tiling& tiling, const Problem& problem, const Device& device)
   plan.warpgroups = DivideUp(plan.left.rows, kWarpgroupRows);
   plan.clusters = std::min(plan.span_pairs(), device.clusters[plan.cluster_blocks()]);
   plan.slices = DivideUp(problem.depth, kSliceDepth);
-  return plan;
-}
-
-Plan LayOut(const Tiling& tiling, const Problem& problem, const Device& device) {
-  Plan plan = Outline(tiling, problem, device);
 
   // The tiles that run at once then cover about a square, which has the fewest rows to read.
   constexpr int kPanelRows = 2048;
@@ -112,7 +110,7 @@ Plan LayOut(const Tiling& tiling, const Problem& problem, const Device& device) 
   plan.stage_slices = StageSlices(plan);
   SizeTrays(plan);
   LayOutSharedMemory(plan);
-  PlanHeadStarts(plan);
+  PlanCaching(plan);
   return plan;
 }
 

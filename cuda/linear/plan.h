@@ -11,6 +11,7 @@ struct Problem {
   int features;
   int depth;
   bool is_gated;
+  int addends = 0;  // How many of a bias and a residual there are.
 };
 
 struct Device {
@@ -27,6 +28,12 @@ struct Tiling {
   int right_blocks;
 };
 
+// What is prefetched from each row of a factor, before the kernel may load.
+struct HeadStart {
+  int bursts;
+  int stride;  // From one burst to the next, in slices.
+};
+
 // One factor's part in a plan.
 struct Side {
   int extent;  // All its rows.
@@ -34,12 +41,8 @@ struct Side {
   int blocks;  // The tiles that a cluster takes at once, which make a *span*.
   int spans;
   int offset;  // In a stage.
-};
-
-// What is prefetched from each row of a factor, before the kernel may load.
-struct HeadStart {
-  int bursts;
-  int stride;  // From one burst to the next, in slices.
+  HeadStart head_start;
+  bool is_read_once;  // So that L2 should rather keep other things.
 };
 
 struct Plan {
@@ -55,8 +58,6 @@ struct Plan {
   int stage_slices;
   int stages;
   int stage_bytes;
-  HeadStart weight_head_start;
-  HeadStart x_head_start;
 
   // A warpgroup's results pass through a *tray* in shared memory, with a row for each token.
   int tray_row_bytes;
@@ -67,6 +68,7 @@ struct Plan {
   constexpr int cluster_blocks() const { return left.blocks * right.blocks; }
   constexpr int span_pairs() const { return left.spans * right.spans; }
   constexpr int rounds() const { return DivideUp(span_pairs(), clusters); }
+  constexpr bool left_is_larger() const { return left.extent > right.extent; }
   constexpr const Side& weight_side() const { return weight_is_left ? left : right; }
   constexpr const Side& token_side() const { return weight_is_left ? right : left; }
 };
@@ -80,8 +82,5 @@ bool IsAllowed(const Tiling& tiling, const Problem& problem, const Device& devic
 
 // For a tiling that is allowed.
 Plan LayOut(const Tiling& tiling, const Problem& problem, const Device& device);
-
-// The same without what concerns shared memory and prefetching, which is enough to compare tilings.
-Plan Outline(const Tiling& tiling, const Problem& problem, const Device& device);
 
 }  // namespace sortilege::linear

@@ -9,8 +9,7 @@
 
 namespace sortilege::linear {
 
-// For the warpgroups, while the kernel before this one ends and memory would be idle. The
-// tiles that have the same rows of a factor share out the bursts of the plan's HeadStart.
+// The tiles that have the same rows of a factor share out the bursts of its HeadStart.
 __device__ __forceinline__ void PrefetchFactor(const Job& job, const Tile& tile, bool is_left) {
   const Plan& plan = job.plan;
   const uint32_t threads = plan.warpgroups * kWarpgroupThreads;
@@ -18,7 +17,7 @@ __device__ __forceinline__ void PrefetchFactor(const Job& job, const Tile& tile,
   const Side& other = is_left ? plan.right : plan.left;
   const bool is_weight = is_left == plan.weight_is_left;
   const Factor& factor = is_weight ? job.weight : job.x;
-  const HeadStart& head_start = is_weight ? plan.weight_head_start : plan.x_head_start;
+  const HeadStart& head_start = side.head_start;
   const uint32_t first_row = (is_left ? tile.left : tile.right).start;
 #pragma unroll 1
   for (uint32_t burst = (is_left ? tile.right : tile.left).number; burst < head_start.bursts;
@@ -33,6 +32,12 @@ __device__ __forceinline__ void PrefetchFactor(const Job& job, const Tile& tile,
       PrefetchIntoL2(column + row * factor.row_stride * kElementBytes);
     }
   }
+}
+
+// For the warpgroups, while the kernel before this one ends and memory would be idle.
+__device__ __forceinline__ void PrefetchFactors(const Job& job, const Tile& tile) {
+  PrefetchFactor(job, tile, true);
+  PrefetchFactor(job, tile, false);
 }
 
 // For the warpgroups, when they start on a tile.

@@ -12,10 +12,16 @@ constexpr int kAlignmentBytes = 16;
 // There is a kernel for each width that the tensor cores have.
 constexpr int kWarpgroupRows = 64;
 constexpr int kWarpgroupThreads = 128;
-constexpr int kMaxWarpgroups = 2;
-constexpr int kMaxLeftRows = kMaxWarpgroups * kWarpgroupRows;
 constexpr int kWidthUnit = 8;
 constexpr int kMaxWidth = 256;
+
+// A third warpgroup leaves each too few registers for the widest sums.
+constexpr int kMaxWidthOfThree = 160;
+constexpr int MaxWarpgroups(int width) { return width <= kMaxWidthOfThree ? 3 : 2; }
+constexpr int MaxLeftRows(int width) { return MaxWarpgroups(width) * kWarpgroupRows; }
+
+// Up to this width, registers hold the addends while a tile is multiplied.
+constexpr int kMaxWidthOfHeldAddends = 64;
 
 // The depth is cut into slices. A row of a slice is as long as the swizzle of shared memory.
 constexpr int kSliceDepth = 64;
@@ -35,7 +41,7 @@ constexpr int kBurstSlices = 4;
 // A gated weight is loaded as runs of this many rows from each of its halves in turn.
 constexpr int kGateRun = 8;
 
-// A block has one more warpgroup, of helpers: a warp to load each factor, and those that store.
+// A block has one more warpgroup, of helpers: a warp to load each factor, and two that store.
 constexpr int kLoaders = 2;
 constexpr int BlockThreads(int warpgroups) { return (warpgroups + 1) * kWarpgroupThreads; }
 

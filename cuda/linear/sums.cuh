@@ -6,6 +6,8 @@
 
 namespace sortilege::linear {
 
+constexpr int kWarpgroupWarps = kWarpgroupThreads / kWarpLanes;
+
 // A warp holds two *bands* of left rows, across all the right ones. That makes squares of 8 x 8,
 // and a lane has two neighbours along the right factor in each square.
 constexpr int kSquareRows = 8;

@@ -129,6 +129,15 @@ class Job {
     return row.LeastKeyAt(LevelAtFraction<Format>(top, fraction, parameters.temperature()));
   }
 
+  // For tests. Takes a Route or a Detour.
+  template <typename Way>
+  __device__ void Report(Way way) const {
+    const RowOutput<int32_t>& routes = arguments.routes;
+    if (__builtin_expect(routes.data != nullptr, false)) {
+      atomicOr(routes.data + Afresh(row_number) * routes.stride, int32_t(way));
+    }
+  }
+
   __device__ void NoteKept(KeptSet kept) {
     outcome.least_kept = kept.least;
     outcome.kept_mass = kept.mass;

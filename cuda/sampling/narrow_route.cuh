@@ -103,8 +103,10 @@ class NarrowRoute {
     } else if (gathered.count <= kMaxSortedCandidates && k_ <= SortedCandidates<Row, 2>::kMaxK) {
       DecideSorted<2>(gathered.count, top, weigher);
     } else if (gathered.count <= kMaxSortedCandidates && k_ <= SortedCandidates<Row, 4>::kMaxK) {
+      job_.Report(Detour::kSortFourToALane);
       DecideSorted<4>(gathered.count, top, weigher);
     } else {
+      job_.Report(Detour::kDecideAmongMany);
       DecideAmongMany({job_, candidates, gathered, top, weigher}, weigher, job_.MinPFloor(top));
     }
   }

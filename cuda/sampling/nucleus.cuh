@@ -66,12 +66,14 @@ __device__ Nucleus FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measure
     const Key low = max(floor, has_mass ? row.LeastKeyAt(level) : 0);
     fraction *= kWidening;
     if (low >= kept.least) continue;
+    if (kept.mass != 0) job.Report(Detour::kWiderNucleusWindow);
     const auto selection =
         select::SelectByRadix(histogram, low, kept.least - 1, goal - kept.mass, fill, slack);
     kept = {selection.least, kept.mass + selection.amount};
 
     const Mass tie = MassOf(job.WeightOf(kept.least, weigher()));
     if (kept.mass >= goal && tie != 0 && kept.mass - goal >= tie) {
+      job.Report(Detour::kSurplusTiesAtCut);
       kept.mass -= Quotient(kept.mass - goal, tie) * tie;
       return {kept, kept.least + selection.bin_span + 1};
     }

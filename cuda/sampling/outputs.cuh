@@ -87,7 +87,7 @@ __device__ void StoreResults(const Job<Row>& job) {
   const bool is_valid = outcome.route() != Route::kInvalid;
   const int64_t token = is_valid ? job.row.IndexOf(outcome.drawn()) : arguments.invalid_token;
   StoreRow(arguments.tokens, job.row_number, token);
-  StoreRow(arguments.routes, job.row_number, outcome.route());
+  job.Report(outcome.route());
   if (job.Scores()) StoreLogprobs(job);
 }
 

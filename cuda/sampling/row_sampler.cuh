@@ -89,6 +89,7 @@ class RowSampler {
 
       NoteWholeRow(survey, weighing);
       if (SurveyedChunks<Row>::Suffice(k, job_.arguments.tiling)) {
+        job_.Report(Detour::kGatherFromSurvey);
         const SurveyedChunks<Row> chunks(job_, storage_.wide.notes.maxima);
         return narrow.Run(chunks.ThreadMaxima(), chunks);
       }

@@ -47,6 +47,16 @@ enum class Route : int32_t {
   kTooCloseToCall,
 };
 
+// Further turns that a row may take within a route, as bits above it.
+enum class Detour : int32_t {
+  kGatherFromSurvey = 1 << 8,
+  kSortFourToALane = 1 << 9,
+  kDecideAmongMany = 1 << 10,
+  kMinPKeepsMany = 1 << 11,
+  kWiderNucleusWindow = 1 << 12,
+  kSurplusTiesAtCut = 1 << 13,
+};
+
 template <typename Value>
 struct RowOutput {
   Value* data = nullptr;
@@ -74,8 +84,8 @@ struct SampleArguments {
   RowOutput<void> filtered;
 
   // For tests, which show that each route is reached and that launch shapes agree.
-  RowOutput<Route> routes;
-  int cluster_blocks = 0;  // Overrides the plan's, unless 0.
+  RowOutput<int32_t> routes;  // Start at zero, and get the Route and each Detour.
+  int cluster_blocks = 0;     // Overrides the plan's, unless 0.
 };
 
 // Launches on the current device.

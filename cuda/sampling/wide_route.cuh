@@ -123,7 +123,10 @@ class WideRoute {
       rounds.KeepTotals(totals);
       if (job_.arguments.order != Order::kJoint) progress.measured = totals.weight;
     }
-    if (!NeedsRounds()) return DrawOnce(rounds.pool_totals(), progress.pool());
+    if (!NeedsRounds()) {
+      job_.Report(Detour::kMinPKeepsMany);
+      return DrawOnce(rounds.pool_totals(), progress.pool());
+    }
     if (job_.Describes()) Cut(progress);
     if (job_.Draws()) rounds.Run();
   }

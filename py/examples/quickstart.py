@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from absl import app, flags, logging
 from torch import Tensor
 
@@ -16,6 +17,7 @@ _TOP_K = flags.DEFINE_integer("top_k", 50, "How many tokens to keep.", lower_bou
 
 _TEMPERATURE = 0.8
 _TOP_P = 0.9
+_FEATURES, _DEPTH = 5120, 2048
 _CALLS = 20
 
 
@@ -78,6 +80,19 @@ def show_logits(logits: Tensor, k: int) -> None:
     show_times(ours, pytorch)
 
 
+def show_linear(x: Tensor, weight: Tensor) -> None:
+    gate, up = (exact := x.float() @ weight.float().T).chunk(2, -1)
+    for ours, expected in [
+        (sl.linear(x, weight), exact),
+        (sl.gated_linear(x, weight), F.silu(gate) * up),
+    ]:
+        if not torch.allclose(ours.float(), expected, rtol=0.01, atol=0.01):
+            raise SystemExit("linear or gated_linear disagrees with PyTorch")
+    print(f"linear({list(x.shape)}, {list(weight.shape)})")
+    print("  it and gated_linear agree with PyTorch's float32 matmul")
+    show_times(lambda: sl.linear(x, weight), lambda: F.linear(x, weight))
+
+
 def main(_: list[str]) -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda" and torch.cuda.get_device_capability() == (9, 0):
@@ -89,6 +104,9 @@ def main(_: list[str]) -> None:
     k = min(_TOP_K.value, _VOCABULARY.value)
     show_logits(logits, k)
     show_sampling(logits, k)
+    x = torch.randn(_BATCH.value, _DEPTH, device=device)
+    weight = torch.randn(_FEATURES, _DEPTH, device=device) / _DEPTH**0.5
+    show_linear(x.bfloat16(), weight.bfloat16())
 
 
 if __name__ == "__main__":

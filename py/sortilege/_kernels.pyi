@@ -26,5 +26,6 @@ def run_linear(
     residual: Tensor | None,
     out: Tensor,
     gate: int,
-    tiling: tuple[bool, int, int, int, int] | None = None,
-) -> None: ...
+    tiling: tuple[bool, int, int, int, int] | None,
+    /,
+) -> bool: ...

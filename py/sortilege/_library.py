@@ -6,50 +6,57 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sortilege import _checks
-
 # The plain Library takes half the time for a call that torch.library.custom_op does.
 _LIBRARY = torch.library.Library("sortilege", "DEF")  # type: ignore[no-untyped-call]
 
+_PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 
-def _define(name: str, signature: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+
+def register(
+    name: str,
+    signature: str,
+    run: Callable[..., Any],
+    fake: Callable[..., Any],
+    gradient: tuple[Callable[..., None], Callable[..., Any]] | None = None,
+) -> Callable[..., Any]:
+    """Defines an operator, and returns the fastest way to call it.
+
+    `run` serves every device; `fake` makes the outputs, unfilled, for tracing. `gradient` has what
+    saves for the backward pass, and that pass. Without it, the outputs carry none.
+    """
     qualified = f"sortilege::{name}"
     torch.library.define(qualified, signature, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
     torch.library.register_fake(qualified, fake, lib=_LIBRARY)
-    return getattr(torch.ops.sortilege, name).default
+    if gradient:
+        save, backward = gradient
+        torch.library.register_autograd(qualified, backward, setup_context=save, lib=_LIBRARY)
+    else:
+        _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
+    operator = getattr(torch.ops.sortilege, name).default
 
-
-def register(name: str, signature: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    """An operator whose outputs carry no gradient.
-
-    `run` serves every device; `fake` makes the outputs, unfilled, for tracing.
-    """
-    operator = _define(name, signature, run, fake)
-    _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
-    return operator
-
-
-def register_differentiable(
-    name: str,
-    signature: str,
-    run: Callable[..., Tensor],
-    fake: Callable[..., Tensor],
-    save: Callable[..., None],
-    backward: Callable[..., Any],
-) -> Callable[..., Tensor]:
-    """An operator with a backward pass.
-
-    Autograd in Python costs microseconds even when it has nothing to record, so an eager call that
-    needs no gradient goes to a twin without it. A traced program may be asked for one later.
-    """
-    recorded = _define(name, signature, run, fake)
-    torch.library.register_autograd(recorded, backward, setup_context=save, lib=_LIBRARY)
-    unrecorded = register(f"{name}_no_grad", signature, run, fake)
-
-    def call(*arguments: Any) -> Tensor:
-        records = torch.compiler.is_compiling() or _checks.may_need_gradient(*arguments)
-        result: Tensor = (recorded if records else unrecorded)(*arguments)
-        return result
+    def call(*arguments: Any) -> Any:
+        return (run if _is_plain_call(arguments) else operator)(*arguments)
 
     return call
+
+
+def _is_plain_call(arguments: tuple[Any, ...]) -> bool:
+    """Whether PyTorch's dispatcher would do nothing but take longer than a small kernel does."""
+    if (
+        torch.compiler.is_compiling()
+        or not arguments[0].is_cuda
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or torch._C._autograd._profiler_enabled()
+        or torch.overrides.has_torch_function(arguments)
+    ):
+        return False
+    records = torch.is_grad_enabled()
+    for given in arguments:
+        if given is None or not isinstance(given, Tensor):
+            continue
+        if type(given) not in _PLAIN_TENSORS or given.is_neg() or (records and given.requires_grad):
+            return False
+    return True

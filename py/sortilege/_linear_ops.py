@@ -18,8 +18,9 @@ _LINEAR = "Tensor x, Tensor weight, Tensor? bias=None, Tensor? residual=None"
 
 def _check_sizes(x: Tensor, weight: Tensor) -> None:
     # This is checked at run time, so that it puts no bounds on a compiled program's shapes.
-    features, depth = weight.shape
-    tokens = x.numel() // depth if depth else x.shape[:-1].numel()
+    if 0 < x.numel() <= _kernels.MAX_EXTENT and weight.numel() <= _kernels.MAX_EXTENT:
+        return
+    tokens, (features, depth) = x.shape[:-1].numel(), weight.shape
     if max(tokens, features, depth) > _kernels.MAX_EXTENT:
         raise ValueError(
             f"x and weight must have M, N and K of at most {_kernels.MAX_EXTENT}, "
@@ -45,12 +46,16 @@ def _launch(
     residual: Tensor | None,
     activation: str | None = None,
 ) -> Tensor:
-    if out.numel() > 0:
-        if residual is not None and not residual.is_contiguous():
-            residual = residual.reshape(-1, residual.shape[-1])
-        _kernels.run_linear(
-            _loadable(x), _loadable(weight), bias, residual, out, _GATES[activation]
+    if out.numel() == 0:
+        return out
+    if residual is not None and not residual.is_contiguous():
+        residual = residual.reshape(-1, residual.shape[-1])
+    gate = _GATES[activation]
+    if not _kernels.run_linear(x, weight, bias, residual, out, gate, None):
+        launched = _kernels.run_linear(
+            _loadable(x), _loadable(weight), bias, residual, out, gate, None
         )
+        assert launched
     return out
 
 
@@ -61,7 +66,10 @@ def _new_linear(
     residual: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    return x.new_empty((*x.shape[:-1], weight.shape[0]), dtype=out_dtype)
+    *batch, _ = x.shape
+    if out_dtype is None:
+        return x.new_empty(*batch, weight.shape[0])  # PyTorch parses this sooner.
+    return x.new_empty(*batch, weight.shape[0], dtype=out_dtype)
 
 
 def _linear(
@@ -99,7 +107,8 @@ def _linear_into(
 
 
 def _new_gated(x: Tensor, weight: Tensor, activation: str = "silu") -> Tensor:
-    return x.new_empty((*x.shape[:-1], weight.shape[0] // 2))
+    *batch, _ = x.shape
+    return x.new_empty(*batch, weight.shape[0] // 2)
 
 
 def _gated_linear(x: Tensor, weight: Tensor, activation: str = "silu") -> Tensor:
@@ -115,22 +124,20 @@ def _gated_linear(x: Tensor, weight: Tensor, activation: str = "silu") -> Tensor
     return _launch(_new_gated(x, weight), x, weight, None, None, activation)
 
 
-linear = _library.register_differentiable(
+linear = _library.register(
     "linear",
     f"({_LINEAR}, ScalarType? out_dtype=None) -> Tensor",
     _linear,
     _new_linear,
-    _linear_gradients.save_for_linear,
-    _linear_gradients.linear_backward,
+    gradient=(_linear_gradients.save_for_linear, _linear_gradients.linear_backward),
 )
 linear_into = _library.register(
     "linear_into", f"(Tensor(a!) out, {_LINEAR}) -> ()", _linear_into, fake=lambda *_: None
 )
-gated_linear = _library.register_differentiable(
+gated_linear = _library.register(
     "gated_linear",
     '(Tensor x, Tensor weight, str activation="silu") -> Tensor',
     _gated_linear,
     _new_gated,
-    _linear_gradients.save_for_gated,
-    _linear_gradients.gated_backward,
+    gradient=(_linear_gradients.save_for_gated, _linear_gradients.gated_backward),
 )

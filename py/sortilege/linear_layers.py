@@ -36,11 +36,11 @@ def linear(
     Returns:
         A tensor of shape `[..., N]`.
     """
-    _check_factors(x, weight)
+    device, features = _check_factors(x, weight)
     if bias is not None:
-        _checks.check_like("bias", bias, weight.shape[:1], x.device)
+        _checks.check_like("bias", bias, (features,), device)
     if residual is not None:
-        _checks.check_like("residual", residual, (*x.shape[:-1], weight.shape[0]), x.device)
+        _checks.check_like("residual", residual, (*x.shape[:-1], features), device)
     if autocast := _autocast_dtype(x):
         x, weight = _lowered(x, autocast), _lowered(weight, autocast)
         bias = None if bias is None else _lowered(bias, autocast)
@@ -48,18 +48,17 @@ def linear(
             out_dtype = out_dtype or torch.promote_types(residual.dtype, autocast)
             residual = residual.float() if out_dtype == torch.float32 else residual
 
-    dtype = _result_dtype(x, out_dtype)
+    dtype = x.dtype if out_dtype is None else _result_dtype(x, out_dtype)
     _checks.check_dtype("weight", weight, x.dtype, "x")
     if bias is not None:
         _checks.check_dtype("bias", bias, x.dtype, "x")
     if residual is not None:
         _checks.check_dtype("residual", residual, dtype, "the result")
     if out is None:
-        if bias is None and residual is None and out_dtype is None:
-            return _linear_ops.linear(x, weight)
-        return _linear_ops.linear(x, weight, bias, residual, out_dtype)
+        result: Tensor = _linear_ops.linear(x, weight, bias, residual, out_dtype)
+        return result
 
-    _checks.check_out(out, (*x.shape[:-1], weight.shape[0]), dtype, x.device)
+    _checks.check_out(out, (*x.shape[:-1], features), dtype, device)
     if _checks.may_need_gradient(out, x, weight, bias, residual):
         raise ValueError("out must be None when it or an input needs a gradient, got a tensor")
     _linear_ops.linear_into(out, x, weight, bias, residual)
@@ -81,39 +80,44 @@ def gated_linear(
     Returns:
         A tensor of shape `[..., H]`.
     """
-    _check_factors(x, weight)
-    if weight.shape[0] % 2 != 0:
+    _, features = _check_factors(x, weight)
+    if features % 2 != 0:
         raise ValueError(f"weight must have shape [2 * H, K], got {list(weight.shape)}")
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
         raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, got {activation!r}")
     if autocast := _autocast_dtype(x):
         x, weight = _lowered(x, autocast), _lowered(weight, autocast)
     _checks.check_dtype("weight", weight, x.dtype, "x")
-    return _linear_ops.gated_linear(x, weight, activation)
+    result: Tensor = _linear_ops.gated_linear(x, weight, activation)
+    return result
 
 
 _LOWERED_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
-def _check_factors(x: Tensor, weight: Tensor) -> None:
+def _check_factors(x: Tensor, weight: Tensor) -> tuple[torch.device, int]:
+    """Returns their device, and N."""
     _checks.check_floats("x", x)
-    _checks.check_tensor("weight", weight, x.device)
-    if weight.dim() != 2:
-        raise ValueError(f"weight must have shape [N, K], got {list(weight.shape)}")
-    if x.dim() == 0 or x.shape[-1] != weight.shape[1]:
+    device = x.device
+    _checks.check_tensor("weight", weight, device)
+    x_shape, weight_shape = x.shape, weight.shape
+    if len(weight_shape) != 2:
+        raise ValueError(f"weight must have shape [N, K], got {list(weight_shape)}")
+    if len(x_shape) == 0 or x_shape[-1] != weight_shape[1]:
         raise ValueError(
-            f"x must have shape [..., {weight.shape[1]}] to fit a weight of shape "
-            f"{list(weight.shape)}, got {list(x.shape)}"
+            f"x must have shape [..., {weight_shape[1]}] to fit a weight of shape "
+            f"{list(weight_shape)}, got {list(x_shape)}"
         )
     # PyTorch would give a custom operator's result a tangent of zero. Looking for tangents is not
     # enough, since that of an outer transform is hidden.
     if forward_ad._current_level >= 0:
         raise NotImplementedError("Sortilege's linear layers have no forward-mode derivative")
+    return device, weight_shape[0]
 
 
-def _result_dtype(x: Tensor, out_dtype: torch.dtype | None) -> torch.dtype:
-    if out_dtype is None or out_dtype == x.dtype or out_dtype == torch.float32:
-        return out_dtype or x.dtype
+def _result_dtype(x: Tensor, out_dtype: torch.dtype) -> torch.dtype:
+    if out_dtype == x.dtype or out_dtype == torch.float32:
+        return out_dtype
     raise TypeError(f"out_dtype must be None, {x.dtype} or torch.float32, got {out_dtype!r}")
 
 

@@ -12,6 +12,9 @@ from tools.bench import report, timing
 DTYPES = flags.DEFINE_list("dtype", "float16", "float16, bfloat16 or both.")
 METHODS = flags.DEFINE_list("method", "graph", "Ways to time.")
 
+# At the power limit the clock swings, slowly enough to favour one contender for several rounds.
+flags.set_default(timing.ROUNDS, 21)
+
 
 def check_flags() -> None:
     report.check_choices(DTYPES, ["float16", "bfloat16"])

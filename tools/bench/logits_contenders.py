@@ -37,6 +37,13 @@ def _scaled(logits: Tensor, temperature: Tensor) -> Tensor:
     return logits.float() / temperature[:, None]
 
 
+@torch.compile(dynamic=False, fullgraph=True)
+def _softmax_with_min_p(logits: Tensor, temperature: Tensor, min_p: Tensor) -> Tensor:
+    scaled = logits.float() / temperature[:, None]
+    floor = scaled.amax(-1, keepdim=True) + min_p[:, None].log()
+    return scaled.masked_fill(scaled < floor, -torch.inf).softmax(-1)
+
+
 def _draw(function: Callable[..., object], *filters: Tensor, **options: str) -> Draw:
     return lambda rows, offset: function(rows, *filters, **options, seed=1, offset=offset)
 
@@ -83,14 +90,14 @@ class Contenders:
         }
 
     def peers(self, names: Sequence[str]) -> dict[str, Call]:
-        """Those that can do what a batch of one kind asks for, each checked."""
+        """Those that can do what the batch asks for, each checked."""
         calls: dict[str, Call] = {}
         if len(self._kinds) == 1 and self._kinds[0].temperature == 0:
             calls = {"pytorch": lambda call: self._inputs[call].argmax(1)}
-        elif len(self._kinds) == 1:
+        else:
             if "flashinfer" in names:
                 calls |= self._flashinfer(self._kinds[0])
-            if "vllm" in names:
+            if "vllm" in names and len(self._kinds) == 1:
                 calls |= self._vllm(self._kinds[0])
         for name, call in calls.items():
             self._check(name, call)
@@ -109,8 +116,16 @@ class Contenders:
     def _flashinfer(self, kind: Kind) -> dict[str, Call]:
         sampling = report.import_peer("flashinfer.sampling")
         cake = report.import_peer("flashinfer.cake_sampling")
-        if not (sampling and cake) or self._order == "min_p_first":
+        if not (sampling and cake):
             return {}
+        if len(self._kinds) > 1:
+            # Its rows cannot be greedy, nor turn top-k off, in any other way.
+            top_k = self._top_k.where(self._top_k > 0, self._inputs[0].shape[1])
+            top_k = top_k.where(self._temperature > 0, 1)
+            both = sampling.top_k_top_p_sampling_from_probs
+            return self._after_min_p(_draw(both, top_k, self._top_p))
+        if self._order == "min_p_first":
+            return self._after_min_p(self._flashinfer_from_probs(sampling, cake, kind))
 
         def after(prepare: Callable[..., Tensor], draw: Draw) -> Call:
             return lambda call: draw(prepare(self._inputs[call], self._temperature), 64 * call)
@@ -125,6 +140,15 @@ class Contenders:
             from_logits = _draw(sampling.top_k_top_p_sampling_from_logits, self._top_k, self._top_p)
             calls["flashinfer from logits"] = after(_scaled, from_logits)
         return calls
+
+    def _after_min_p(self, draw: Draw) -> dict[str, Call]:
+        """FlashInfer has no min-p beside another filter, so the softmax applies it."""
+        filters = self._temperature.where(self._temperature > 0, 1), self._min_p
+        return {
+            "flashinfer": lambda call: draw(
+                _softmax_with_min_p(self._inputs[call], *filters), 64 * call
+            )
+        }
 
     def _flashinfer_from_probs(self, sampling: ModuleType, cake: ModuleType, kind: Kind) -> Draw:
         top_k, top_p = self._top_k, self._top_p

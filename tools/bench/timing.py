@@ -6,17 +6,19 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 
 import torch
+from absl import flags
 from torch import Tensor
 
 # Takes the number of the call, from which it picks an input copy and random offsets.
 Call = Callable[[int], object]
 Timer = Callable[[Mapping[str, Call], int], dict[str, float]]
 
+ROUNDS = flags.DEFINE_integer("rounds", 9, "A figure is the median of this many.", lower_bound=1)
+
 _COLD_BYTES = 400_000_000  # Eight times the L2 cache.
 _MAX_COPIES = 2000
 _MIN_CALLS = 32
 _MAX_REPLAY_MICROSECONDS = 50_000
-_ROUNDS = 9
 _EAGER_CALLS = 50
 _LAUNCH_COVER_CYCLES = 1_000_000
 
@@ -33,7 +35,7 @@ def _alternate(measurements: Mapping[str, Callable[[], float]]) -> dict[str, flo
     """Medians over rounds that run forwards and backwards in turn, since clocks drift."""
     samples: dict[str, list[float]] = {name: [] for name in measurements}
     order = list(measurements)
-    for _ in range(_ROUNDS):
+    for _ in range(ROUNDS.value):
         for name in order:
             samples[name].append(measurements[name]())
         order.reverse()
@@ -78,7 +80,7 @@ def isolated(contenders: Mapping[str, Call], calls: int) -> dict[str, float]:
         return _device_time(lambda: call(next(numbers) % calls))
 
     def measurement(call: Call) -> Callable[[], float]:
-        numbers = iter(range(_ROUNDS))
+        numbers = iter(range(ROUNDS.value))
         return lambda: measure(call, numbers)
 
     return _alternate({name: measurement(call) for name, call in contenders.items()})
