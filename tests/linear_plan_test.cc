@@ -53,8 +53,12 @@ void CheckTiling(const Tiling& tiling, const Problem& problem, const Device& dev
   check_side(plan.left, plan.warpgroups * kWarpgroupRows);
   check_side(plan.right, plan.width);
 
-  const int trays = plan.rounds() > 1 ? plan.trays_offset : kFirstStageOffset;
-  expect(trays + plan.warpgroups * plan.tray_bytes <= plan.shared_bytes, "the trays fit");
+  const int trays_bytes = plan.warpgroups * plan.tray_bytes;
+  const int last_trays_end = kFirstStageOffset + trays_bytes;
+  expect(last_trays_end <= plan.shared_bytes, "the last tile's trays fit");
+  expect(plan.rounds() == 1 || (last_trays_end <= plan.trays_offset &&
+                                plan.trays_offset + trays_bytes <= plan.shared_bytes),
+         "the other tiles' trays fit behind those");
 }
 
 void CheckDevice(const Device& device) {

@@ -218,8 +218,8 @@ def test_min_p_that_keeps_many():
     assert detours(logits, rows) == [0, Detour.MIN_P_KEEPS_MANY]
 
 
-@pytest.mark.parametrize("top_p", [0.3, 0.5004, 0.9])
-def test_scores_where_top_p_cuts_through_ties(top_p):
+@pytest.mark.parametrize(("top_p", "has_surplus"), [(0.3, True), (0.5004, False), (0.9, True)])
+def test_scores_where_top_p_cuts_through_ties(top_p, has_surplus):
     logits = (torch.arange(3000, device="cuda") % 3).bfloat16()
     kept = oracle.Filtered(logits, temperature=1.0, top_p=top_p).kept
     rows = logits.expand(3000, -1)
@@ -230,7 +230,8 @@ def test_scores_where_top_p_cuts_through_ties(top_p):
     drawn = sl.sample_with_logprobs(rows, top_p=top_p, seed=1, offset=2)
     assert torch.equal(drawn.token, sl.sample(rows, top_p=top_p, seed=1, offset=2))
     assert torch.equal(drawn.logprob, logprobs[drawn.token])
-    assert detours(logits[None], [{"top_p": top_p}], "score")[0] & Detour.SURPLUS_TIES_AT_CUT
+    taken = detours(logits[None], [{"top_p": top_p}], "score")[0]
+    assert bool(taken & Detour.SURPLUS_TIES_AT_CUT) == has_surplus
 
 
 def test_a_nucleus_wider_than_the_first_guess():

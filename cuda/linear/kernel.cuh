@@ -16,13 +16,14 @@
 #include "cuda/common/cluster.cuh"
 #include "cuda/common/launch.cuh"
 #include "cuda/linear/addends.cuh"
+#include "cuda/linear/float32_output.cuh"
 #include "cuda/linear/job.h"
 #include "cuda/linear/loader.cuh"
 #include "cuda/linear/multiplier.cuh"
-#include "cuda/linear/output.cuh"
 #include "cuda/linear/prefetch.cuh"
 #include "cuda/linear/ring.cuh"
 #include "cuda/linear/tiles.cuh"
+#include "cuda/linear/tray.cuh"
 
 namespace sortilege::linear {
 

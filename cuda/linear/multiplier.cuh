@@ -32,8 +32,9 @@ class Multiplier {
     const uint32_t to_right = Held((plan_.right.offset - left_offset) / kAddressUnit);
     const uint32_t to_next_stage = Held(plan_.stage_bytes / kAddressUnit);
     const uint32_t first = Held(Address(place_.memory(0) + left_offset));
+    // Each lane tells one block of the cluster when this warp is done with a stage.
     const int rank = Lane();
-    const uint32_t messengers = Held(plan_.cluster_blocks());
+    const uint32_t blocks = Held(plan_.cluster_blocks());
 
     uint32_t left = Held(first + place_.stage() * to_next_stage);
     int last_stage = 0;
@@ -51,7 +52,7 @@ class Multiplier {
         is_full = place_.full().test_wait(place_.parity());
       });
       cute::warpgroup_wait<1>();
-      place_.empty(last_stage).arrive(rank, has_begun && rank < messengers);
+      place_.empty(last_stage).arrive(rank, has_begun && rank < blocks);
       has_begun = true;
       last_stage = stage;
 #pragma unroll 1
@@ -62,11 +63,12 @@ class Multiplier {
       }
       slices_left -= plan_.stage_slices;
       if (slices_left <= 0) break;
-      if (__builtin_expect(!__all_sync(kAllLanes, is_full), false))
+      if (__builtin_expect(!__all_sync(kAllLanes, is_full), false)) {
         place_.full().wait(place_.parity());
+      }
     }
     cute::warpgroup_wait<0>();
-    place_.empty(last_stage).arrive(rank, rank < messengers);
+    place_.empty(last_stage).arrive(rank, rank < blocks);
     sums.Fence();
   }
 

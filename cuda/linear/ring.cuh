@@ -1,4 +1,4 @@
-// The ring of stages in shared memory, through which the loader feeds the warpgroups.
+// The ring of stages in shared memory, through which the loaders feed the warpgroups.
 //
 // A stage is *full* once its copies have landed, and *empty* once every warp of the cluster has
 // multiplied it: a copy may land in several blocks at once.
@@ -17,7 +17,7 @@ struct RingBarriers {
   cutlass::arch::ClusterTransactionBarrier full[kMaxStages];
   cutlass::arch::ClusterBarrier empty[kMaxStages];
 
-  // For one thread, before JoinCluster.
+  // For one thread, before ArriveInCluster.
   __device__ void Open(const Plan& plan) {
     const int readers = plan.cluster_blocks() * plan.warpgroups * kWarpgroupThreads / kWarpLanes;
 #pragma unroll

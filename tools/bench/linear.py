@@ -97,6 +97,8 @@ def _measure(cell: Cell) -> list[report.Record]:
 def _print_targets(records: list[report.Record], dtype: str) -> None:
     lines = []
     for target in _TARGETS:
+        if target.ratio == "vllm / ours" and dtype != "float16":
+            continue
         ratios = [
             record[target.ratio]
             for record in records
@@ -110,6 +112,16 @@ def _print_targets(records: list[report.Record], dtype: str) -> None:
     if lines:
         columns = [f"{dtype} in a graph", "cells", "peer / ours", "target", "met"]
         print(f"\n{tabulate(lines, columns, 'github', floatfmt='.3f')}")
+
+
+def _print_dtype_ratio(records: list[report.Record]) -> None:
+    half, brain = (
+        [r["ours"] for r in records if (r["method"], r["dtype"]) == ("graph", dtype)]
+        for dtype in ["float16", "bfloat16"]
+    )
+    if half and brain:
+        ratio = _MEAN(brain) / _MEAN(half)
+        print(f"\nbfloat16 takes {ratio:.3f} of float16's time, in the mean. The target is 1.03.")
 
 
 def _cells() -> list[Cell]:
@@ -134,6 +146,7 @@ def main(_: list[str]) -> None:
     records = report.run(cells, _measure)
     for dtype in linear_contenders.DTYPES.value:
         _print_targets(records, dtype)
+    _print_dtype_ratio(records)
 
 
 if __name__ == "__main__":
