@@ -175,6 +175,13 @@ def test_vmap_follows_its_randomness_setting(device):
     assert len(tokens.unique(dim=0)) == 5
 
 
+def test_filtered_logits_have_gradients_under_vmap(device):
+    logits = torch.tensor([[1.0, 3.0, 2.0], [5.0, 4.0, 0.0]], device=device, requires_grad=True)
+    filtered = torch.func.vmap(lambda row: sl.filter_logits(row, top_k=2))(logits)
+    filtered.backward(torch.ones_like(filtered))
+    assert logits.grad.tolist() == [[0, 1, 1], [1, 1, 0]]
+
+
 def test_tokens_are_constants_to_grad(device):
     def chosen_probability(probs):
         return probs.gather(0, sl.sample_from_probs(probs, top_k=1)[None]).sum()

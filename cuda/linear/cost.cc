@@ -1,4 +1,4 @@
-// Five resources work at once, and the slowest sets the pace. The constants are fitted to the times
+// Six resources work at once, and the slowest sets the pace. The constants are fitted to the times
 // of many tilings on an H100 SXM. So they serve to rank tilings, and are not those of a data sheet.
 
 #include "cuda/linear/cost.h"
@@ -84,6 +84,13 @@ double IntakeTime(const Work& work) {
   return work.rounds * work.row_bytes * (work.larger.rows + work.smaller.rows) / kRate;
 }
 
+// A stage takes this long to fill again, and the warpgroups hold one of the ring's meanwhile.
+double RingTime(const Plan& plan, const Work& work) {
+  constexpr double kLatency = 800;
+  const int loads = DivideUp(plan.slices, plan.stage_slices);
+  return work.rounds * loads * kLatency / std::max(plan.stages - 1, 1);
+}
+
 // What nothing overlaps.
 double Overhead(const Plan& plan, const Work& work) {
   constexpr double kForRound = 409;
@@ -116,7 +123,7 @@ double EstimatedTime(const Plan& plan, const Problem& problem, const Device& dev
   const Work work(plan, device);
   return Overhead(plan, work) + AddendTime(plan, problem) +
          Combined({TensorTime(plan, work), MemoryTime(work), CacheTime(work), FetchTime(work),
-                   IntakeTime(work)});
+                   IntakeTime(work), RingTime(plan, work)});
 }
 
 }  // namespace sortilege::linear
