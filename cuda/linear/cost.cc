@@ -34,32 +34,45 @@ struct Work {
 
 // Times are in nanoseconds, and rates in bytes a nanosecond.
 
-// In a cycle, a tensor core takes half a right row of a slice, and shared memory gives it one row.
-double TensorTime(const Plan& plan, const Work& work) {
-  constexpr double kCycleTime = 0.644;
-  const double cycles = plan.warpgroups * std::max(2 * plan.width, kWarpgroupRows + plan.width);
+// The share by which the tensor cores fall short of their rate.
+double TensorLoss(const Plan& plan, const Work& work) {
+  // The clock falls as a product draws more power.
+  constexpr double kForCopiedRowPerSum = 15;
+  constexpr double kForPadding = 0.2;
+  // The ring may run dry.
+  constexpr int kShallowStages = 3;
+  constexpr double kForShallowRing = 0.03;
+  constexpr double kForThirdWarpgroup = 0.03;
+  // Blocks that share copies wait for each other.
+  constexpr double kForSharingBothFactors = 0.13;
+  constexpr double kForLargestCluster = 0.105;
 
-  // The clock falls as a product draws more power, for each byte that it copies and each row of
-  // padding that it multiplies.
   const double left_rows = plan.warpgroups * kWarpgroupRows;
   const double copied_rows =
       (work.larger_copy_bytes() + work.smaller_copy_bytes()) / work.row_bytes;
   const bool takes_rounds = work.rounds > 1;
-  const double loss = 15 * takes_rounds * copied_rows / (left_rows * plan.width) +
-                      0.2 * (1 - plan.left.rows / left_rows) +
-                      0.03 * (takes_rounds && plan.stages <= 3) +  // The ring may run dry.
-                      0.03 * (plan.warpgroups == 3) +
-                      // Blocks that share copies wait for each other.
-                      0.13 * (plan.left.blocks > 1 && plan.right.blocks > 1) +
-                      0.105 * (plan.cluster_blocks() == kMaxClusterBlocks);
-  return work.rounds * plan.slices * cycles * kCycleTime * (1 + loss);
+  return kForCopiedRowPerSum * takes_rounds * copied_rows / (left_rows * plan.width) +
+         kForPadding * (1 - plan.left.rows / left_rows) +
+         kForShallowRing * (takes_rounds && plan.stages <= kShallowStages) +
+         kForThirdWarpgroup * (plan.warpgroups == 3) +
+         kForSharingBothFactors * (plan.left.blocks > 1 && plan.right.blocks > 1) +
+         kForLargestCluster * (plan.cluster_blocks() == kMaxClusterBlocks);
+}
+
+// In a cycle, a tensor core takes half a right row of a slice, and shared memory gives it one row.
+double TensorTime(const Plan& plan, const Work& work) {
+  constexpr double kCycleTime = 0.644;
+  const double cycles = plan.warpgroups * std::max(2 * plan.width, kWarpgroupRows + plan.width);
+  return work.rounds * plan.slices * cycles * kCycleTime * (1 + TensorLoss(plan, work));
 }
 
 double MemoryTime(const Work& work) {
   constexpr double kRate = 3820;
-  const double loss = 0.226 * (work.smaller.spans > 1) +  // Several clusters ask for each row.
-                      0.349 * work.idle_share +           // Fewer requests are under way.
-                      0.00063 * work.larger.rows;         // More pages are open at once.
+  constexpr double kForSharedRows = 0.226;  // Several clusters ask for each row.
+  constexpr double kForIdleness = 0.349;    // Fewer requests are under way.
+  constexpr double kForTileRow = 0.00063;   // More pages are open at once.
+  const double loss = kForSharedRows * (work.smaller.spans > 1) + kForIdleness * work.idle_share +
+                      kForTileRow * work.larger.rows;
   return work.row_bytes * (work.larger.extent * (1 + loss) + work.smaller.extent) / kRate;
 }
 

@@ -93,11 +93,13 @@ class Loader {
       }
     };
 
+    // One copy brings a whole stage, unless the last slice is short.
     if (job_.depth % kSliceDepth == 0) return for_each_stage([&](int slice) { copy(0, slice, 0); });
     for_each_stage([&](int slice) {
 #pragma unroll 1
-      for (int i = 0; i < plan.stage_slices; ++i)
+      for (int i = 0; i < plan.stage_slices; ++i) {
         copy((slice + i) * kSliceDepth, 0, i * slice_bytes);
+      }
     });
   }
 

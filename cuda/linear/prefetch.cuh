@@ -28,6 +28,7 @@ __device__ __forceinline__ void PrefetchFactor(const Job& job, const Tile& tile,
 #pragma unroll 1
     for (uint32_t done = 0; done < side.rows; done += threads / kBurstSlices) {
       uint32_t row = first_row + min(done + threadIdx.x / kBurstSlices, side.rows - 1);
+      // A gated tile has half of its rows in each half of the weight.
       if (is_weight && job.gate != Gate::kNone) row = row / 2 + row % 2 * (side.extent / 2);
       PrefetchIntoL2(column + row * factor.row_stride * kElementBytes);
     }
