@@ -19,7 +19,7 @@ from tests.linear_cases import (
 
 pytestmark = pytest.mark.gpu
 
-CLUSTERS = [(1, 1), (2, 1), (1, 2), (3, 1), (1, 3), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4), (1, 8)]
+CLUSTERS = [(1, 1), (2, 1), (1, 2), (3, 1), (1, 3), (2, 2), (4, 1), (1, 4)]
 
 
 def most_left_rows(width):

@@ -15,8 +15,7 @@ struct Cluster {
   int token_blocks;
   int weight_blocks;
 };
-constexpr Cluster kClusters[] = {{1, 1}, {2, 1}, {1, 2}, {3, 1}, {1, 3},
-                                 {4, 1}, {2, 2}, {1, 4}, {8, 1}, {1, 8}};
+constexpr Cluster kClusters[] = {{1, 1}, {2, 1}, {1, 2}, {3, 1}, {1, 3}, {4, 1}, {2, 2}, {1, 4}};
 
 // All of a tiling but the weight's rows.
 struct Sketch {

@@ -45,7 +45,6 @@ double TensorLoss(const Plan& plan, const Work& work) {
   constexpr double kForThirdWarpgroup = 0.03;
   // Blocks that share copies wait for each other.
   constexpr double kForSharingBothFactors = 0.13;
-  constexpr double kForLargestCluster = 0.105;
 
   const double left_rows = plan.warpgroups * kWarpgroupRows;
   const double copied_rows =
@@ -55,8 +54,7 @@ double TensorLoss(const Plan& plan, const Work& work) {
          kForPadding * (1 - plan.left.rows / left_rows) +
          kForShallowRing * (takes_rounds && plan.stages <= kShallowStages) +
          kForThirdWarpgroup * (plan.warpgroups == 3) +
-         kForSharingBothFactors * (plan.left.blocks > 1 && plan.right.blocks > 1) +
-         kForLargestCluster * (plan.cluster_blocks() == kMaxClusterBlocks);
+         kForSharingBothFactors * (plan.left.blocks > 1 && plan.right.blocks > 1);
 }
 
 // In a cycle, a tensor core takes half a right row of a slice, and shared memory gives it one row.

@@ -29,7 +29,7 @@ constexpr int kSliceRowBytes = kSliceDepth * kElementBytes;
 constexpr int kSwizzleBytes = 8 * kSliceRowBytes;
 
 constexpr int kMaxStages = 16;
-constexpr int kMaxClusterBlocks = 8;
+constexpr int kMaxClusterBlocks = 4;
 constexpr int kMaxSharedBytes = 227 * 1024;
 
 // The barriers come first in shared memory, and then the stages.
