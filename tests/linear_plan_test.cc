@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <cstdio>
 #include <initializer_list>
+#include <tuple>
 
 #include "cuda/linear/choice.h"
 #include "cuda/linear/plan.h"
+#include "cuda/linear/plan_cache.h"
 
 namespace {
 
@@ -89,6 +91,36 @@ void CheckChoices() {
   }
 }
 
+auto Outline(const Plan& plan) {
+  return std::tuple(plan.weight_is_left, plan.left.extent, plan.left.rows, plan.left.blocks,
+                    plan.right.extent, plan.right.rows, plan.right.blocks, plan.slices,
+                    plan.clusters);
+}
+
+void CheckCache() {
+  const Device devices[] = {kH100, DeviceOf({16}, 2)};
+  // Each differs from the first in one field.
+  const Problem problems[] = {{64, 5120, 2048, false}, {65, 5120, 2048, false},
+                              {64, 4096, 2048, false}, {64, 5120, 1024, false},
+                              {64, 5120, 2048, true},  {64, 5120, 2048, false, 2}};
+  for (const size_t capacity : {5, 100}) {
+    PlanCache cache(capacity);
+    size_t made = 0;
+    for (const int number : {0, 1}) {
+      const Device& device = devices[number];
+      for (const Problem& problem : problems) {
+        const Plan fresh = LayOut(ChooseTiling(problem, device), problem, device);
+        for (const char* claim : {"a new plan is right", "a remembered plan is right"}) {
+          const Plan plan = cache.Get(problem, device, number);
+          Expect(Outline(plan) == Outline(fresh), claim, problem, device);
+        }
+        Expect(cache.size() == made++ % capacity + 1,
+               "each plan is kept once, until the cache is full", problem, device);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 int main() {
@@ -97,5 +129,6 @@ int main() {
   CheckDevice(DeviceOf({16}, 2));
   CheckDevice(DeviceOf({1}, 1));
   CheckChoices();
+  CheckCache();
   return failures == 0 ? 0 : 1;
 }

@@ -14,6 +14,7 @@ cc_library(
         "choice.h",
         "cost.h",
         "plan.h",
+        "plan_cache.h",
         "shape.h",
     ],
     deps = ["//cuda/common:integers"],

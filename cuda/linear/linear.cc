@@ -2,28 +2,21 @@
 
 #include "cuda/linear/linear.h"
 
-#include <map>
-#include <tuple>
+#include <cstddef>
 
 #include "cuda/common/per_device.h"
-#include "cuda/linear/choice.h"
 #include "cuda/linear/job.h"
+#include "cuda/linear/plan_cache.h"
 
 namespace sortilege::linear {
 namespace {
 
-// Choosing takes longer than a small product does, so each thread remembers its plans.
 cudaError_t PlanFor(const Problem& problem, const Device& device, Plan* plan) {
   constexpr size_t kMaxPlans = 1 << 15;
-  thread_local std::map<std::tuple<int, int, int, bool, int, int>, Plan> plans;
+  thread_local PlanCache plans(kMaxPlans);
   int device_number;
   SORTILEGE_RETURN_IF_ERROR(cudaGetDevice(&device_number));
-  if (plans.size() == kMaxPlans) plans.clear();
-  const auto [entry, is_new] =
-      plans.try_emplace({problem.tokens, problem.features, problem.depth, problem.is_gated,
-                         problem.addends, device_number});
-  if (is_new) entry->second = LayOut(ChooseTiling(problem, device), problem, device);
-  *plan = entry->second;
+  *plan = plans.Get(problem, device, device_number);
   return cudaSuccess;
 }
 
