@@ -38,6 +38,27 @@ def test_gated_gradients(device, activation):
     torch.testing.assert_close(ours, exact, rtol=5e-3, atol=1e-2)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("batch", [(), (6,), (2, 3)])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x, weight, bias, _: sl.linear(x, weight, bias),
+        lambda x, weight, _, residual: sl.linear(x, weight, residual=residual),
+        lambda x, weight, bias, residual: sl.linear(x, weight, bias, residual=residual),
+        lambda x, weight, bias, _: sl.linear(x, weight, bias, out_dtype=torch.float32),
+        lambda x, weight, *_: sl.gated_linear(x, weight),
+    ],
+)
+def test_a_result_may_be_changed_in_place(device, dtype, batch, layer):
+    x, weight, bias, residual = operands(torch.Size(batch).numel(), 24, 64, device, dtype)
+    inputs = [x.view(*batch, 64), weight, bias, residual.view(*batch, 24)]
+    torch.testing.assert_close(
+        gradients(lambda *a: layer(*a).relu_(), inputs, [0, 1]),
+        gradients(lambda *a: layer(*a).relu(), inputs, [0, 1]),
+    )
+
+
 @pytest.mark.parametrize("batch", [(), (3,), (2, 2), (0,)])
 def test_gradcheck(batch):
     x, weight, bias, residual = (

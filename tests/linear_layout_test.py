@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import sortilege as sl
-from tests.linear_cases import assert_rounded, exact_linear, operands
+from tests.linear_cases import SHORT_DTYPES, assert_rounded, exact_linear, operands
 
 
 def among_nans(tensor, offset, padding):
@@ -25,7 +25,7 @@ LAYOUTS = {
 
 
 def assert_same(result, expected):
-    """PyTorch's matmul may sum in another order for another layout."""
+    """PyTorch's matmul may sum in another order for another alignment."""
     if result.is_cuda:
         assert torch.equal(result, expected)
     else:
@@ -45,6 +45,21 @@ def test_any_layout_gives_the_result_of_a_contiguous_copy(device, layout, shape)
     x, weight = plain[0], plain[1][: shape[1] // 2 * 2]
     gated = sl.gated_linear(LAYOUTS[layout](x), LAYOUTS[layout](weight))
     assert_same(gated, sl.gated_linear(x, weight))
+
+
+@pytest.mark.parametrize("dtype", [*SHORT_DTYPES, torch.float32])
+@pytest.mark.parametrize("batch", [(), (6,), (2, 3)])
+@pytest.mark.parametrize("addends", [[], ["bias"], ["residual"], ["bias", "residual"]])
+def test_strides_add_no_rounding(device, dtype, batch, addends):
+    x, weight, bias, residual = operands(torch.Size(batch).numel(), 96, 256, device, dtype)
+    offered = {"bias": bias, "residual": residual.view(*batch, 96)}
+    plain = {"x": x.view(*batch, 256), "weight": weight} | {name: offered[name] for name in addends}
+    expected = sl.linear(**plain)
+    assert_rounded(expected, exact_linear(**plain))
+    for name, tensor in plain.items():
+        axes_swapped = tensor.transpose(0, -1).contiguous().transpose(0, -1)
+        for moved in [LAYOUTS["every_other"](tensor), axes_swapped]:
+            assert torch.equal(sl.linear(**plain | {name: moved}), expected), name
 
 
 def test_expanded_and_permuted_inputs(device):
