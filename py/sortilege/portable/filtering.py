@@ -111,10 +111,10 @@ class FilteredRows:
 
 def _largest(rows: Tensor, count: int) -> Tensor:
     """The indices of each row's `count` largest values, with ties going to the lower index."""
-    if rows.dtype == torch.float64:
-        return rows.argsort(dim=1, descending=True, stable=True)[:, :count]
-    # topk is much faster but not stable. A value's signed magnitude, less its index, has no ties.
-    bits = rows.float().view(torch.int32)
-    levels = bits.where(bits >= 0, torch.iinfo(torch.int32).min - bits)
-    positions = torch.arange(rows.shape[1], device=rows.device)
-    return torch.add(-positions, levels, alpha=rows.shape[1]).topk(count, sorted=False).indices
+    # topk is much faster than a stable sort, but takes any of the ties with its least value.
+    values, indices = rows.topk(count, sorted=False)
+    least = values.amin(1, keepdim=True)
+    is_tie = values == least
+    ties_in_row = (rows == least).cumsum(1, dtype=torch.int32)
+    earliest = torch.searchsorted(ties_in_row, is_tie.cumsum(1, dtype=torch.int32))
+    return earliest.where(is_tie, indices)
