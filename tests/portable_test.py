@@ -34,6 +34,17 @@ def test_extreme_uniforms_never_draw_a_zero(uniform, token):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("k", [1, 7, 100, 299])
+def test_narrowing_gives_ties_to_the_lower_index(dtype, k):
+    levels = torch.tensor([0.0, -0.0, 1, -1, 2, -torch.inf], dtype=dtype)
+    generator = torch.Generator().manual_seed(0)
+    picks = [torch.randint(count, (300,), generator=generator) for count in range(1, 7)]
+    rows = levels[torch.stack(picks)]
+    expected = rows.argsort(dim=1, descending=True, stable=True)[:, :k].sort().values
+    assert torch.equal(filtering.FilteredRows(rows, True, Filters(top_k=k)).columns, expected)
+
+
 def test_a_long_tail_of_tiny_weights_has_its_share():
     weights = torch.full((1, 2**22 + 1), 2.0**-33, dtype=torch.float64)
     weights[0, 0] = 1

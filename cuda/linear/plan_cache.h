@@ -10,7 +10,7 @@
 
 namespace sortilege::linear {
 
-// For one thread. A full cache starts afresh, so ever new shapes take bounded memory.
+// For one thread. A full cache starts afresh, which bounds its memory.
 class PlanCache {
  public:
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
