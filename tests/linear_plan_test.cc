@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <initializer_list>
 #include <tuple>
+#include <utility>
 
 #include "cuda/linear/choice.h"
 #include "cuda/linear/plan.h"
@@ -55,12 +56,12 @@ void CheckTiling(const Tiling& tiling, const Problem& problem, const Device& dev
   check_side(plan.left, plan.warpgroups * kWarpgroupRows);
   check_side(plan.right, plan.width);
 
-  const int trays_bytes = plan.warpgroups * plan.tray_bytes;
-  const int last_trays_end = kFirstStageOffset + trays_bytes;
+  const int last_trays_end = kFirstStageOffset + plan.warpgroups * plan.tray_bytes;
   expect(last_trays_end <= plan.shared_bytes, "the last tile's trays fit");
-  expect(plan.rounds() == 1 || (last_trays_end <= plan.trays_offset &&
-                                plan.trays_offset + trays_bytes <= plan.shared_bytes),
-         "the other tiles' trays fit behind those");
+  expect(
+      plan.rounds() == 1 || (last_trays_end <= plan.trays_offset &&
+                             plan.trays_offset + plan.trays * plan.tray_bytes <= plan.shared_bytes),
+      "the other tiles' trays fit behind those");
 }
 
 void CheckDevice(const Device& device) {
@@ -88,6 +89,17 @@ void CheckChoices() {
     expect(plan.clusters * plan.cluster_blocks() >= 64, "much of the device has work");
     expect(tokens > 256 || plan.rounds() == 1, "a small batch takes one round");
     expect(tokens < 8192 || plan.width > 128, "a large batch takes wide tiles");
+  }
+}
+
+// linear_kernel_test.py counts on these, of which the last two have three tiles for some blocks.
+void CheckSharedTrays() {
+  const std::pair<Tiling, Problem> cases[] = {{{false, 192, 112, 1, 1}, {200, 7504, 192}},
+                                              {{false, 192, 112, 1, 1}, {5968, 1024, 704}},
+                                              {{true, 128, 224, 1, 1}, {2032, 3984, 704}}};
+  for (const auto& [tiling, problem] : cases) {
+    Expect(LayOut(tiling, problem, kH100).shares_tray(), "the warpgroups share a tray", problem,
+           kH100);
   }
 }
 
@@ -129,6 +141,7 @@ int main() {
   CheckDevice(DeviceOf({16}, 2));
   CheckDevice(DeviceOf({1}, 1));
   CheckChoices();
+  CheckSharedTrays();
   CheckCache();
   return failures == 0 ? 0 : 1;
 }

@@ -39,7 +39,7 @@ double TensorLoss(const Plan& plan, const Work& work) {
   // The clock falls as a product draws more power.
   constexpr double kForCopiedRowPerSum = 15;
   constexpr double kForPadding = 0.2;
-  // The ring may run dry.
+  // The ring may run dry, or has one more stage at the price of a shared tray.
   constexpr int kShallowStages = 3;
   constexpr double kForShallowRing = 0.03;
   constexpr double kForThirdWarpgroup = 0.03;
@@ -52,7 +52,7 @@ double TensorLoss(const Plan& plan, const Work& work) {
   const bool takes_rounds = work.rounds > 1;
   return kForCopiedRowPerSum * takes_rounds * copied_rows / (left_rows * plan.width) +
          kForPadding * (1 - plan.left.rows / left_rows) +
-         kForShallowRing * (takes_rounds && plan.stages <= kShallowStages) +
+         kForShallowRing * (takes_rounds && plan.stages - plan.shares_tray() <= kShallowStages) +
          kForThirdWarpgroup * (plan.warpgroups == 3) +
          kForSharingBothFactors * (plan.left.blocks > 1 && plan.right.blocks > 1);
 }

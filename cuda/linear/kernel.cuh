@@ -32,7 +32,7 @@ constexpr int kStorerThreads = kWarpgroupThreads - kLoaders * kWarpLanes;
 // What passes between a warpgroup and the storers.
 struct Handover {
   __device__ Handover(const Plan& plan, char* shared, int warpgroup)
-      : tray(shared + plan.trays_offset + warpgroup * plan.tray_bytes),
+      : tray(shared + plan.trays_offset + (plan.shares_tray() ? 0 : warpgroup * plan.tray_bytes)),
         cleared(kWarpgroupThreads + kStorerThreads, 1 + 2 * warpgroup),
         filled(kWarpgroupThreads + kStorerThreads, 2 + 2 * warpgroup) {}
 
@@ -80,7 +80,7 @@ __device__ __forceinline__ void StoreTiles(const Job& job, char* shared) {
   TileWalk walk(job.plan);
   if (job.out.is_float32 || walk.IsAtLast()) return;
 #pragma unroll 1
-  for (int warpgroup = 0; warpgroup < job.plan.warpgroups; ++warpgroup) {
+  for (int warpgroup = 0; warpgroup < job.plan.trays; ++warpgroup) {
     Handover(job.plan, shared, warpgroup).cleared.arrive();
   }
   do {
@@ -93,7 +93,13 @@ __device__ __forceinline__ void StoreTiles(const Job& job, char* shared) {
       handover.filled.sync();
       contents.Store(threadIdx.x % kStorerThreads, kStorerThreads);
       __syncwarp();
-      if (!walk.IsAtLast()) handover.cleared.arrive();
+      // The tray goes to a later warpgroup with this tile, or else to one with the next tile.
+      const int next = warpgroup + job.plan.trays;
+      if (next < job.plan.warpgroups) {
+        Handover(job.plan, shared, next).cleared.arrive();
+      } else if (!walk.IsAtLast()) {
+        Handover(job.plan, shared, next - job.plan.warpgroups).cleared.arrive();
+      }
     }
   } while (!walk.IsAtLast());
 }

@@ -66,15 +66,26 @@ void LayOutSharedMemory(Plan& plan) {
       std::max(reach(plan.left, plan.warpgroups * kWarpgroupRows), reach(plan.right, plan.width)) -
       plan.stage_bytes;
 
-  // A block's last tile has its trays where the stages were.
-  const int trays_bytes = plan.warpgroups * plan.tray_bytes;
   const int rounds = plan.rounds();
-  const int after_stages = std::max(overreach, rounds > 1 ? trays_bytes : 0);
-  const int room = kMaxSharedBytes - kFirstStageOffset - after_stages;
-  const int64_t loads = int64_t{rounds} * DivideUp(plan.slices, slices);
-  plan.stages = std::min<int64_t>(std::min(kMaxStages, room / plan.stage_bytes), loads);
+  const auto after_stages = [&](int trays) {
+    return std::max(overreach, rounds > 1 ? trays * plan.tray_bytes : 0);
+  };
+  const auto stages_beside = [&](int trays) -> int {
+    const int room = kMaxSharedBytes - kFirstStageOffset - after_stages(trays);
+    const int64_t loads = int64_t{rounds} * DivideUp(plan.slices, slices);
+    return std::min<int64_t>(std::min(kMaxStages, room / plan.stage_bytes), loads);
+  };
+  // Warpgroups that share a tray wait for each other, which pays only if it deepens a short ring.
+  constexpr int kShortRing = 4;
+  const int stages_unshared = stages_beside(plan.warpgroups);
+  const bool shares = stages_unshared <= kShortRing && stages_beside(1) > stages_unshared;
+  plan.trays = shares ? 1 : plan.warpgroups;
+  plan.stages = stages_beside(plan.trays);
   plan.trays_offset = kFirstStageOffset + plan.stages * plan.stage_bytes;
-  plan.shared_bytes = std::max(plan.trays_offset + after_stages, kFirstStageOffset + trays_bytes);
+
+  // A block's last tile has a tray for each warpgroup, where the stages were.
+  plan.shared_bytes = std::max(plan.trays_offset + after_stages(plan.trays),
+                               kFirstStageOffset + plan.warpgroups * plan.tray_bytes);
 }
 
 }  // namespace

@@ -60,6 +60,7 @@ struct Plan {
   int stage_bytes;
 
   // A warpgroup's results pass through a *tray* in shared memory, with a row for each token.
+  int trays;  // One for each warpgroup, or one that they take in turn.
   int tray_row_bytes;
   int tray_bytes;
   int trays_offset;
@@ -68,6 +69,7 @@ struct Plan {
   constexpr int cluster_blocks() const { return left.blocks * right.blocks; }
   constexpr int span_pairs() const { return left.spans * right.spans; }
   constexpr int rounds() const { return DivideUp(span_pairs(), clusters); }
+  constexpr bool shares_tray() const { return trays < warpgroups; }
   constexpr bool left_is_larger() const { return left.extent > right.extent; }
   constexpr const Side& weight_side() const { return weight_is_left ? left : right; }
   constexpr const Side& token_side() const { return weight_is_left ? right : left; }
