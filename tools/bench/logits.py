@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from typing import NamedTuple
 
 import torch
@@ -47,7 +48,7 @@ _TEMPERATURE = flags.DEFINE_float("temperature", 0.8, "Of the rows that are not 
 _DTYPE = flags.DEFINE_enum("dtype", "bfloat16", ["float32", "float16", "bfloat16"], "Of the rows.")
 _TASKS = flags.DEFINE_list("task", ",".join(TASKS), "Which calls to time; `sample` always is.")
 _METHODS = flags.DEFINE_list("method", "graph", "Ways to time.")
-_PEER_NAMES = flags.DEFINE_list("peers", ",".join(_PEERS), "Whom to time beside `sample`.")
+_PEER_NAMES = flags.DEFINE_list("peers", ",".join(_PEERS), "Whom to time beside us.")
 
 
 class Case(NamedTuple):
@@ -93,6 +94,16 @@ def _targets(case: Case, name: str, times: dict[str, float], slowest: float) -> 
     return {task: limits[task] * (1 if is_tuned else 1.25) for task in TASKS if task in times}
 
 
+def _peers(contenders: Contenders) -> dict[str, dict[str, timing.Call]]:
+    """For each task that has some."""
+    peers = {"sample": contenders.peers(_PEER_NAMES.value)}
+    if "logprobs" in _TASKS.value and _PEER_NAMES.value:
+        peers["logprobs"] = contenders.scoring_peers()
+    if "filter_logits" in _TASKS.value:
+        peers["filter_logits"] = contenders.filtering_peers(_PEER_NAMES.value)
+    return peers
+
+
 def _measure(case: Case) -> list[report.Record]:
     torch.compiler.reset()  # Or the peers' softmax would reach the limit on recompilations.
     inputs = timing.cold_copies(lambda: _make_input(case))
@@ -108,11 +119,13 @@ def _measure(case: Case) -> list[report.Record]:
     for name, method in itertools.product(_KINDS.value, _METHODS.value):
         contenders = _contenders(inputs, name)
         ours = {k: v for k, v in contenders.ours().items() if k in ["sample", *_TASKS.value]}
-        peers = contenders.peers(_PEER_NAMES.value)
-        times = timing.TIMERS[method](ours | peers, len(inputs)) | floors[method]
+        peers = _peers(contenders)
+        calls = functools.reduce(operator.or_, peers.values(), ours)
+        times = timing.TIMERS[method](calls, len(inputs)) | floors[method]
         record: report.Record = {"method": method, **case._asdict(), "kind": name, **times}
-        if peers:
-            record["peer / ours"] = min(times[peer] for peer in peers) / times["sample"]
+        for task, names in peers.items():
+            if names:
+                record[f"peer / {task}"] = min(times[peer] for peer in names) / times[task]
         if method == "graph":
             slowest = max(slowest, times["sample"] * (name in _MIXED))
             targets = _targets(case, name, times, slowest)

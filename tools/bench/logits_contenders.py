@@ -44,6 +44,11 @@ def _softmax_with_min_p(logits: Tensor, temperature: Tensor, min_p: Tensor) -> T
     return scaled.masked_fill(scaled < floor, -torch.inf).softmax(-1)
 
 
+@torch.compile(dynamic=False, fullgraph=True)
+def _raw_logprobs(logits: Tensor, tokens: Tensor) -> Tensor:
+    return logits.float().log_softmax(-1).gather(1, tokens[:, None])[:, 0]
+
+
 def _draw(function: Callable[..., object], *filters: Tensor, **options: str) -> Draw:
     return lambda rows, offset: function(rows, *filters, **options, seed=1, offset=offset)
 
@@ -100,18 +105,45 @@ class Contenders:
             if "vllm" in names and len(self._kinds) == 1:
                 calls |= self._vllm(self._kinds[0])
         for name, call in calls.items():
-            self._check(name, call)
+            self._check(name, call(0))
         return calls
 
-    def _check(self, name: str, call: Call) -> None:
+    def scoring_peers(self) -> dict[str, Call]:
+        """No peer scores under filters, so this one gives only the raw log-probability."""
+        tokens = self._inputs[0].argmax(1)
+        expected = sl.logprobs(self._inputs[0], tokens).raw_logprob
+        torch.testing.assert_close(
+            _raw_logprobs(self._inputs[0], tokens), expected, atol=1e-3, rtol=0
+        )
+        return {"log_softmax": lambda call: _raw_logprobs(self._inputs[call], tokens)}
+
+    def filtering_peers(self, names: Sequence[str]) -> dict[str, Call]:
+        """They have top-k and top-p, in that order."""
+        kind, inputs = self._kinds[0], self._inputs
+        top_k = self._top_k if kind.top_k else None
+        top_p = self._top_p if kind.top_p < 1 else None
+        if len(self._kinds) > 1 or self._order != "sequential" or (top_k is None and top_p is None):
+            return {}
+        masks: dict[str, Callable[[int], Tensor]] = {}
+        has_flashinfer = "flashinfer" in names and top_p is None
+        if has_flashinfer and (sampling := report.import_peer("flashinfer.sampling")):
+            masks["flashinfer mask"] = lambda call: sampling.top_k_mask_logits(inputs[call], top_k)
+        if "vllm" in names and (vllm := report.import_peer("vllm.v1.sample.ops.topk_topp_triton")):
+            masks["vllm mask"] = lambda call: vllm.apply_top_k_top_p_triton(
+                _scaled(inputs[call], self._temperature), top_k, top_p
+            )
+        for name, mask in masks.items():
+            self._check(name, mask(0).nan_to_num(neginf=torch.inf).argmin(1))
+        return dict(masks)
+
+    def _check(self, name: str, tokens: object) -> None:
         """Peers break ties in their own ways, so this asks only for a value near the kept ones."""
-        tokens = call(0)
         assert isinstance(tokens, Tensor)
         loose = {**self._filters, "top_p": self._top_p + 0.05, "min_p": self._min_p * 0.99}
         filtered = sl.filter_logits(self._inputs[0], **loose)
         least = filtered.nan_to_num(neginf=torch.inf).amin(1, keepdim=True)
         if not (self._inputs[0].gather(1, tokens.long()[:, None]) >= least).all():
-            raise RuntimeError(f"{name} drew a token that the filters drop")
+            raise RuntimeError(f"{name} keeps a token that the filters drop")
 
     def _flashinfer(self, kind: Kind) -> dict[str, Call]:
         sampling = report.import_peer("flashinfer.sampling")
