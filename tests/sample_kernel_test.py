@@ -15,7 +15,8 @@ from tools.bench.rows import PATTERNS, make_logits, make_rows
 
 pytestmark = pytest.mark.gpu
 
-CLUSTER_SIZES = [2, 4, 8, 16]
+CLUSTER_SIZES = [1, 2, 3, 4, 8, 16]
+MAX_LONE_ROW_BYTES = 320 * 1024
 SEED, OFFSET = 0x1234_5678_9ABC_DEF0, 0x0FED_CBA9_8765_4321
 
 
@@ -37,6 +38,8 @@ class Detour(enum.IntFlag):
     MIN_P_KEEPS_MANY = 1 << 11
     WIDER_NUCLEUS_WINDOW = 1 << 12
     SURPLUS_TIES_AT_CUT = 1 << 13
+    SETTLE_TIES = 1 << 14
+    TALLY = 1 << 15
 
 
 ROUTE_BITS = 0xFF
@@ -84,6 +87,8 @@ def check_mixes(values, rows, order=None, sizes=CLUSTER_SIZES):
     winners = [oracle.race_token(row, SEED + i, OFFSET, 0) for i, row in enumerate(expected)]
     routes, described = {}, []
     for blocks in sizes:
+        if blocks == 1 and values[0].nbytes > MAX_LONE_ROW_BYTES:
+            continue
         tokens, routes[blocks] = launch(values, rows, blocks, order)
         assert tokens == winners, f"clusters of {blocks}, routes {routes[blocks]}"
         if order is not None:
@@ -151,7 +156,7 @@ def test_each_route_is_reached(pattern, k, route):
 def test_each_task_on_each_mix(order):
     rows = mixes_in(order)
     logits = make_logits("softmax", len(rows), 20_001, "cuda").bfloat16()
-    check_mixes(logits, rows, order, sizes=[2])
+    check_mixes(logits, rows, order, sizes=[1, 2, 3])
 
 
 @pytest.mark.sanitize
@@ -170,7 +175,7 @@ def test_each_way_to_judge_a_draw_is_reached(vocabulary, filters, route):
     logits = torch.zeros(16, vocabulary, device="cuda")
     if route == Route.LATER_ROUND:
         logits -= torch.arange(vocabulary, device="cuda") / 300
-    assert route in check_mixes(logits, [filters] * 16, "joint", sizes=[2])[2]
+    assert route in check_mixes(logits, [filters] * 16, "joint", sizes=[1, 2])[2]
 
 
 @pytest.mark.parametrize("count", [128, 129, 256, 257])
@@ -206,7 +211,7 @@ def test_a_scored_row_gathers_a_small_k_from_its_survey(pattern, dtype):
     logits = make_logits(pattern, 4, 9001, "cuda").to(dtype)
     logits[:, [0, -1]] = 12
     rows = [{"top_k": k} for k in [2, 50, 64, 65]]
-    check_mixes(logits, rows, "sequential", sizes=[2])
+    check_mixes(logits, rows, "sequential", sizes=[1, 2, 3])
     taken = [bool(each & Detour.GATHER_FROM_SURVEY) for each in detours(logits, rows, "score")]
     assert taken == [True, True, True, False]
 
@@ -218,20 +223,89 @@ def test_min_p_that_keeps_many():
     assert detours(logits, rows) == [0, Detour.MIN_P_KEEPS_MANY]
 
 
-@pytest.mark.parametrize(("top_p", "has_surplus"), [(0.3, True), (0.5004, False), (0.9, True)])
-def test_scores_where_top_p_cuts_through_ties(top_p, has_surplus):
-    logits = (torch.arange(3000, device="cuda") % 3).bfloat16()
-    kept = oracle.Filtered(logits, temperature=1.0, top_p=top_p).kept
-    rows = logits.expand(3000, -1)
-    logprobs = sl.logprobs(rows, torch.arange(3000, device="cuda"), top_p=top_p).logprob
+def check_scores_of_every_token(logits, **filters):
+    """Each token is scored in a row of its own, and each row also draws."""
+    count = len(logits)
+    kept = oracle.Filtered(logits, temperature=1.0, **filters).kept
+    rows = logits.expand(count, -1)
+    logprobs = sl.logprobs(rows, torch.arange(count, device="cuda"), **filters).logprob
     assert np.array_equal(logprobs.isfinite().cpu(), kept)
+    assert np.array_equal(sl.filter_logits(logits, **filters).isfinite().cpu(), kept)
     assert logprobs.double().exp().sum().item() == pytest.approx(1, abs=1e-6)
 
-    drawn = sl.sample_with_logprobs(rows, top_p=top_p, seed=1, offset=2)
-    assert torch.equal(drawn.token, sl.sample(rows, top_p=top_p, seed=1, offset=2))
+    drawn = sl.sample_with_logprobs(rows, **filters, seed=1, offset=2)
+    assert torch.equal(drawn.token, sl.sample(rows, **filters, seed=1, offset=2))
     assert torch.equal(drawn.logprob, logprobs[drawn.token])
-    taken = detours(logits[None], [{"top_p": top_p}], "score")[0]
-    assert bool(taken & Detour.SURPLUS_TIES_AT_CUT) == has_surplus
+
+
+@pytest.mark.parametrize("lowest", [0, 1, -4])
+@pytest.mark.parametrize(("top_p", "has_surplus"), [(0.3, True), (0.5004, False), (0.9, True)])
+def test_scores_where_top_p_cuts_through_ties(top_p, has_surplus, lowest):
+    logits = (torch.arange(3000, device="cuda") % 3 + lowest).bfloat16()
+    check_scores_of_every_token(logits, top_p=top_p)
+    if lowest == 0:
+        taken = detours(logits[None], [{"top_p": top_p}], "score")[0]
+        assert bool(taken & Detour.SURPLUS_TIES_AT_CUT) == has_surplus
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "filters",
+    [
+        {"top_k": 700},
+        {"top_k": 700, "top_p": 0.31},  # Top-p cuts through other ties,
+        {"top_k": 700, "top_p": 0.97},  # through the same ones,
+        {"top_k": 700, "top_p": 0.9, "order": "joint"},  # or not at all.
+        {"top_k": 700, "top_p": 0.31, "min_p": 0.5},
+        {"top_k": 700, "top_p": 0.31, "min_p": 0.5, "order": "min_p_first"},
+    ],
+)
+def test_scores_where_a_large_k_cuts_through_ties(filters, dtype):
+    logits = (torch.arange(3000, device="cuda") % 6).to(dtype)
+    check_scores_of_every_token(logits, **filters)
+    order = filters.get("order", "sequential")
+    for task, settles in [("filter", True), ("score", False)]:
+        taken = launch(logits[None], [filters], 2, order, task, ~ROUTE_BITS)[-1][0]
+        assert bool(taken & Detour.SETTLE_TIES) == settles
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "vocabulary", "mean", "is_tallied"),
+    [
+        (torch.bfloat16, 20_001, 0, True),
+        (torch.bfloat16, 20_001, -60, True),
+        (torch.float16, 20_001, 100, True),
+        (torch.float16, 20_001, 0, False),  # It has more levels than there are bins.
+        (torch.bfloat16, 900, 10, False),  # A piece would fall in several bins.
+        (torch.float32, 20_001, 0, False),
+    ],
+)
+def test_a_nucleus_of_few_levels_is_tallied(dtype, vocabulary, mean, is_tallied):
+    quantiles = torch.special.ndtri((torch.randperm(vocabulary, device="cuda") + 0.5) / vocabulary)
+    logits = (3 * quantiles + mean).to(dtype)[None]
+    check_mixes(logits, [{"top_p": 0.9}], "sequential", sizes=[1, 3])
+    assert bool(detours(logits, [{"top_p": 0.9}], "score")[0] & Detour.TALLY) == is_tallied
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("top_p", [0.2, 0.5, 0.9])
+def test_levels_of_both_signs_are_not_tallied_together(top_p):
+    # A window this close to zero has few enough levels. Top-p cuts above, at and below the zeros.
+    bits = torch.tensor([2, 0, -0x8000, 2 - 0x8000], dtype=torch.int16, device="cuda")
+    logits = bits.repeat(5000).view(torch.bfloat16)[None]
+    check_mixes(logits, [{"top_p": top_p, "temperature": 1e-38}], "sequential", sizes=[2])
+
+
+@pytest.mark.parametrize("vocabulary", [50_257, 700_001])
+@pytest.mark.parametrize("mean", [20, -20])
+def test_a_tally_of_a_wider_window_leaves_out_the_first(mean, vocabulary):
+    logits = (torch.rand(2, vocabulary, device="cuda") + mean).bfloat16()
+    logits[:, 7] = mean + 11
+    rows = [{"top_p": 0.6}, {"top_p": 0.9}]
+    check_mixes(logits, rows, "sequential")
+    assert detours(logits, rows, "score")[0] & Detour.WIDER_NUCLEUS_WINDOW
+    assert detours(logits, rows, "score")[0] & Detour.TALLY
 
 
 def test_a_nucleus_wider_than_the_first_guess():
@@ -287,9 +361,10 @@ def test_the_largest_vocabulary(pattern):
     check_race(make_rows(pattern, 2, 2**24, "cuda"), [50, 2**23])
 
 
-@pytest.mark.parametrize("rows", [5, 12, 24, 64, 300])
-def test_planned_launches_with_a_shared_seed(rows):
-    probs = make_rows("zipf", rows, 129_280, "cuda")
+@pytest.mark.parametrize("rows", [5, 12, 24, 32, 64, 300])
+@pytest.mark.parametrize("vocabulary", [32_000, 129_280])
+def test_planned_launches_with_a_shared_seed(vocabulary, rows):
+    probs = make_rows("zipf", rows, vocabulary, "cuda")
     ks = [[50, 1000, 0, 3000][i % 4] for i in range(rows)]
     top_k = torch.tensor(ks, device="cuda")
     tokens = sl.sample_from_probs(probs, top_k=top_k, seed=SEED, offset=OFFSET).tolist()
@@ -297,6 +372,25 @@ def test_planned_launches_with_a_shared_seed(rows):
         assert tokens[i] == oracle.race_token(
             oracle.Filtered(probs[i], top_k=ks[i]), SEED, OFFSET, i
         )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("others", ["far below", "absent"])
+def test_a_large_k_whose_bound_is_not_near_the_top(others, dtype):
+    logits = make_logits("softmax", 2, 30_000, "cuda").to(dtype)
+    logits[:, ::301] += 1000
+    if others == "absent":
+        logits[logits < 500] = -torch.inf
+    routes = check_mixes(logits, [{"top_k": 200}, {"top_k": 1000}], "sequential")
+    assert routes == {blocks: [Route.GATHER] * 2 for blocks in CLUSTER_SIZES}
+
+
+def test_a_lone_block_takes_rows_up_to_its_limit():
+    logits = make_logits("softmax", 3, MAX_LONE_ROW_BYTES // 2 + 1, "cuda").bfloat16()
+    rows = [{"top_k": 50}, {"top_k": 1000}, {"top_p": 0.9}]
+    assert 1 in check_mixes(logits[:, :-1], rows, "sequential", sizes=[1, 2])
+    with pytest.raises(RuntimeError, match="cluster"):
+        launch(logits, rows, 1, "sequential")
 
 
 def test_pivots_that_all_fail():

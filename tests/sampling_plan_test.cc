@@ -26,13 +26,15 @@ void CheckShape(int rows, int row_bytes, bool writes_rows, int multiprocessors) 
     Expect(holds, claim, rows, row_bytes, multiprocessors);
   };
   const int blocks = PlanClusterBlocks(rows, row_bytes, writes_rows, multiprocessors);
-  expect(blocks >= kMinClusterBlocks && blocks <= kMaxClusterBlocks && (blocks & (blocks - 1)) == 0,
+  expect((blocks >= 1 && blocks <= 4) || blocks == 8 || blocks == kMaxClusterBlocks,
          "a kernel exists for the cluster size");
+  expect(blocks > 1 || row_bytes <= sortilege::sampling::kMaxLoneRowBytes,
+         "a lone block can take the row");
 
   const int step_bytes = blocks * kThreads * kVectorBytes;
   expect(row_bytes <= kMaxRememberedSteps * step_bytes || blocks == kMaxClusterBlocks,
          "the row is read only once, if any cluster can do that");
-  expect(row_bytes > step_bytes || blocks == kMinClusterBlocks, "a short row is not split further");
+  expect(row_bytes > step_bytes || blocks == 1, "a short row is not split further");
   expect(PlanClusterBlocks(rows, row_bytes + 4096, writes_rows, multiprocessors) >= blocks,
          "a longer row gets no fewer blocks");
   const int sharing =
@@ -45,7 +47,7 @@ void CheckShape(int rows, int row_bytes, bool writes_rows, int multiprocessors) 
 
 int main() {
   for (const int multiprocessors : {16, 60, 78, 114, kH100Multiprocessors}) {
-    for (const int rows : {1, 2, 7, 8, 13, 33, 64, 67, 256, 100'000, (1 << 27) - 1}) {
+    for (const int rows : {1, 2, 7, 8, 13, 25, 33, 34, 64, 67, 256, 100'000, (1 << 27) - 1}) {
       for (int row_bytes = 2; row_bytes <= 4 << 24; row_bytes += row_bytes / 4 + 2) {
         CheckShape(rows, row_bytes, false, multiprocessors);
         CheckShape(rows, row_bytes, true, multiprocessors);

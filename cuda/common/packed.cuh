@@ -82,6 +82,11 @@ struct Packed {
     }
   }
 
+  // For 16-bit elements.
+  __device__ static uint32_t Clamp(uint32_t word, uint32_t least, uint32_t most) {
+    return ToWord(__hmin2(__hmax2(ToPair(word), ToPair(least)), ToPair(most)));
+  }
+
   __device__ static uint32_t MaxOfBits(uint32_t first, uint32_t second) {
     return kIsSingle ? max(first, second) : __vmaxu2(first, second);
   }

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "cuda/common/cluster.cuh"
+#include "cuda/common/messages.cuh"
 #include "cuda/common/warp.cuh"
 
 namespace sortilege {

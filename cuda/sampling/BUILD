@@ -7,7 +7,10 @@ cc_library(
     name = "plan",
     srcs = ["plan.cc"],
     hdrs = ["plan.h"],
-    deps = ["//cuda/select:shape"],
+    deps = [
+        "//cuda/common:integers",
+        "//cuda/select:shape",
+    ],
 )
 
 cc_library(

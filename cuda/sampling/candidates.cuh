@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "cuda/common/reduce.cuh"
+#include "cuda/sampling/cut.cuh"
 #include "cuda/sampling/formats.cuh"
 #include "cuda/sampling/job.cuh"
 #include "cuda/sampling/race.cuh"
@@ -70,7 +71,7 @@ class HeldCandidates {
   template <typename Measure>
   __device__ auto AmountFrom(Key least, Measure measure) const {
     decltype(measure(0)) amount = 0;
-    ForEachHeld([&](int i) { amount += keys_[i] >= least ? measure(weights_[i]) : 0; });
+    ForEachHeld([&](int i) { amount += keys_[i] >= least ? measure(WeightAt(i)) : 0; });
     return OverTeam(amount, Sum());
   }
 
@@ -78,15 +79,20 @@ class HeldCandidates {
   template <typename Measure, typename Amount, typename Slack>
   __device__ select::Selection<Amount> Select(Measure measure, Amount goal, Slack slack,
                                               CandidateHistograms& histograms) const {
-    static_assert(!kTeamIsWarp);
-    select::BlockHistogram<Amount> histogram(histograms.For(measure));
-    const auto fill = [&](const select::Window& window) {
-      ForEachHeld([&](int i) {
-        const Key key = keys_[i];
-        if (window.Has(key)) histogram.Add(window.BinOf(key), measure(weights_[i]));
-      });
-    };
-    return select::SelectByRadix(histogram, least_, job_.row.KeyOf(top_, 0), goal, fill, slack);
+    const auto same = [](Key key) { return key; };
+    return SelectAmong(same, least_, job_.row.KeyOf(top_, 0), measure, goal, slack, histograms);
+  }
+
+  // For the whole block. A key from which exactly the kept ones reach. The dropped ties are the
+  // largest keys of the bin turned upside down.
+  __device__ Key Settle(const Cut& cut, CandidateHistograms& histograms) const {
+    job_.Report(Detour::kSettleTies);
+    const Key high = cut.bin.low + cut.bin.span;
+    const auto turned = [&](Key key) { return high - key; };
+    const auto no_slack = [](const select::Window&) { return 1; };
+    const auto dropped =
+        SelectAmong(turned, 0, cut.bin.span, ByCount(), cut.surplus, no_slack, histograms);
+    return turned(dropped.least) + 1;
   }
 
   // For the team. Draws among the keys from `least` up for whose predecessors' amount `is_kept`.
@@ -109,6 +115,27 @@ class HeldCandidates {
 
  private:
   __device__ static uint32_t Slot(int i) { return i * kTeam + threadIdx.x; }
+
+  template <typename Map, typename Measure, typename Amount, typename Slack>
+  __device__ select::Selection<Amount> SelectAmong(Map map, Key low, Key high, Measure measure,
+                                                   Amount goal, Slack slack,
+                                                   CandidateHistograms& histograms) const {
+    static_assert(!kTeamIsWarp);
+    select::BlockHistogram<Amount> histogram(histograms.For(measure));
+    const auto fill = [&](const select::Window& window) {
+      histogram.Clear();
+      ForEachHeld([&](int i) {
+        const Key key = map(keys_[i]);
+        if (window.Has(key)) histogram.Add(window.BinOf(key), measure(WeightAt(i)));
+      });
+    };
+    return select::SelectByRadix(histogram, low, high, goal, fill, slack);
+  }
+
+  // Or the compiler would keep each mass that it has once worked out.
+  __device__ float WeightAt(int i) const {
+    return __uint_as_float(Afresh(__float_as_uint(weights_[i])));
+  }
 
   // A block skips the later half of its registers while they are empty.
   template <typename Visit>

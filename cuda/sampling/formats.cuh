@@ -50,7 +50,7 @@ struct Logits : Packed<Element> {
   static constexpr bool kAreLogits = true;
   static constexpr uint32_t kAbsent = (kSign | kInfinity) * Base::kEach;
   static constexpr uint32_t kTopLevel = 2 * kInfinity - 1;
-  static constexpr uint32_t kUsualSpread = Base::kOctave;
+  static constexpr uint32_t kUsualSpread = 2 * Base::kOctave;
 
   // Both zeros are at kInfinity. A negative NaN wraps around to the top.
   __device__ static uint32_t Level(uint32_t bits) {
@@ -96,7 +96,7 @@ struct Probabilities : Packed<Element> {
   static constexpr bool kAreLogits = false;
   static constexpr uint32_t kAbsent = 0;
   static constexpr uint32_t kTopLevel = Base::kInfinity - 1;
-  static constexpr uint32_t kUsualSpread = 8 * Base::kOctave;
+  static constexpr uint32_t kUsualSpread = 16 * Base::kOctave;
 
   __device__ static uint32_t Level(uint32_t bits) { return Base::AddZero(bits); }
   __device__ static uint32_t BitsOf(uint32_t level) { return level; }

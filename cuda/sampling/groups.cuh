@@ -11,6 +11,7 @@
 
 #include "cuda/common/warp.cuh"
 #include "cuda/sampling/formats.cuh"
+#include "cuda/sampling/plan.h"
 #include "cuda/select/by_index.cuh"
 #include "cuda/select/row.cuh"
 
@@ -21,9 +22,10 @@ using select::Key;
 constexpr int kPieceSteps = 4;
 constexpr int kPieceBytes = kPieceSteps * kWarpLanes * select::kVectorBytes;
 
-// The warps of a cluster take tiles in turns.
+// The warps of a cluster take tiles in turns. Two blocks have enough turns for any row.
 constexpr int kMaxTurns = 10;
-constexpr int kMaxTiles = kMaxTurns * select::kMinClusterBlocks * select::kWarps;
+constexpr int kMaxTiles = kMaxTurns * 2 * select::kWarps;
+static_assert(kMaxLoneRowBytes <= kMaxTurns * select::kWarps * kPieceBytes);
 
 struct Tiling {
   int tiles;

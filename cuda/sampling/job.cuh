@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "cuda/common/cluster.cuh"
 #include "cuda/common/launch.cuh"
+#include "cuda/common/messages.cuh"
 #include "cuda/common/reduce.cuh"
 #include "cuda/common/warp_variable.cuh"
 #include "cuda/sampling/formats.cuh"
@@ -66,6 +66,7 @@ class Job {
 
   struct Storage {
     typename Exchange<Row::kBlocks>::Storage exchange;
+    Postbox<Row::kBlocks> survey_postbox;
     Reducer<select::kWarps> reducer;
     RowParameters::Storage parameters[select::kWarps];
     Outcome outcomes[select::kWarps];
@@ -79,7 +80,8 @@ class Job {
         parameters(arguments, row_number, storage.parameters[warp]),
         exchange(storage.exchange),
         reducer(storage.reducer),
-        outcome(storage.outcomes[warp]) {}
+        outcome(storage.outcomes[warp]),
+        storage_(storage) {}
 
   // What the caller asked for: tokens, log-probabilities or filtered logits.
   __device__ bool Draws() const { return !Format::kAreLogits || arguments.tokens.data; }
@@ -96,6 +98,10 @@ class Job {
   __device__ bool HasJointTopP() const { return arguments.order == Order::kJoint && HasTopP(); }
   __device__ Sharpness sharpness() const { return parameters.sharpness(); }
   __device__ OwnTiles<Row::kBlocks> own_tiles() const { return {arguments.tiling, warp}; }
+
+  // The first survey's summaries come apart from the rounds of messages, which need not wait for
+  // them.
+  __device__ Postbox<Row::kBlocks>& survey_postbox() const { return storage_.survey_postbox; }
 
   __device__ float WeightOf(Key key, const Weigher& weigher) const {
     return weigher(ValueOf<Format>(row.LevelOf(key)));
@@ -173,6 +179,9 @@ class Job {
   Exchange<Row::kBlocks> exchange;
   Reducer<select::kWarps>& reducer;
   Outcome& outcome;
+
+ private:
+  Storage& storage_;
 };
 
 }  // namespace sortilege::sampling

@@ -67,10 +67,12 @@ cudaError_t Launch(const SampleArguments& arguments, int blocks, int multiproces
   };
   int largest = 0;
   if (kBlocks <= blocks) SORTILEGE_RETURN_IF_ERROR(largest_cluster.Get(prepare, &largest));
-  if constexpr (kBlocks > select::kMinClusterBlocks) {
-    if (largest < kBlocks) {
-      return Launch<Format, kBlocks / 2>(arguments, blocks, multiprocessors, stream);
-    }
+  if constexpr (kBlocks > 1) {
+    constexpr int kSmaller = select::NextSmallerCluster(kBlocks);
+    if (largest < kBlocks)
+      return Launch<Format, kSmaller>(arguments, blocks, multiprocessors, stream);
+  } else if (arguments.vocabulary * sizeof(typename Format::Bits) > kMaxLoneRowBytes) {
+    return cudaErrorInvalidClusterSize;
   }
   const int sharing = PlanBlocksPerMultiprocessor(arguments.rows, kBlocks, multiprocessors);
   const int resident_rows = multiprocessors * sharing / kBlocks;

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "cuda/sampling/candidates.cuh"
+#include "cuda/sampling/cut.cuh"
 #include "cuda/sampling/job.cuh"
 #include "cuda/sampling/sorted.cuh"
 #include "cuda/select/bound.cuh"
@@ -37,37 +38,43 @@ class NarrowRoute {
       SortedStorage sorted;
       CandidateHistograms histograms;
     };
-    select::GatherStorage<Row::kBlocks> gather;
+    union {
+      select::BoundBins bins;
+      select::GatherStorage<Row::kBlocks> gather;
+    };
   };
 
   __device__ NarrowRoute(Job<Row>& job, Storage& storage, LastingStorage& lasting, int k)
       : job_(job), storage_(storage), lasting_(lasting), k_(k) {}
 
-  __device__ __forceinline__ void ScanAndRun(const select::ScanBatch<Row>& first_batch) {
+  template <typename CatchUp>
+  __device__ __forceinline__ void ScanAndRun(const select::ScanBatch<Row>& first_batch,
+                                             CatchUp catch_up) {
     const auto maxima = select::ScanRow(job_.row, first_batch, storage_.chunks);
-    Run(maxima, select::ScannedChunks<Row>{{job_.row}, storage_.chunks});
+    Run(maxima, select::ScannedChunks<Row>{{job_.row}, storage_.chunks}, catch_up);
   }
 
-  // After the row's first read.
-  template <typename Chunks>
-  __device__ __forceinline__ void Run(const select::ThreadMaxima<Row>& maxima,
-                                      const Chunks& chunks) {
+  // After the row's first read. Calls `catch_up` while the first messages travel. That returns
+  // false if a filter is NaN.
+  template <typename Chunks, typename CatchUp>
+  __device__ __forceinline__ void Run(const select::ThreadMaxima<Row>& maxima, const Chunks& chunks,
+                                      CatchUp catch_up) {
     const Row& row = job_.row;
     AdmitSuccessor();
 
     // A greedy row that is surveyed does not come here.
     const bool is_greedy = !Format::kSurveysEveryRow && k_ == 1 && chunks.AreRemembered();
     bool has_nan = false;
-    const auto decode = [&] { has_nan = !job_.Decode(k_); };
+    const auto meanwhile = [&] { has_nan = !catch_up(); };
     select::LevelRange range = {};
     if (is_greedy) {
       const Key own = select::LargestKeyOfWarp(row, maxima, storage_.chunks);
-      const Key largest = job_.reducer.OverCluster(job_.exchange, own, Maximum(), decode);
+      const Key largest = job_.reducer.OverCluster(job_.exchange, own, Maximum(), meanwhile);
       job_.outcome.drawn = largest;
       job_.NoteKept({largest, MassOf(1)});
       range.top = row.LevelOf(largest);
     } else {
-      range = select::BoundRow(maxima, k_, lasting_.bound, job_.exchange, decode);
+      range = select::BoundRow(maxima, k_, lasting_.bound, storage_.bins, job_.exchange, meanwhile);
     }
     job_.PrefetchNextRow();
     if (has_nan || !IsValidTop<Format>(range.top)) return;
@@ -77,7 +84,7 @@ class NarrowRoute {
     }
 
     const Weigher weigher(ValueOf<Format>(range.top), job_.sharpness());
-    const auto score = [&](Key key) { return job_.ScoreOf(key, weigher); };
+    const auto score = [&](Key key) { return job_.Draws() ? job_.ScoreOf(key, weigher) : 0; };
     const select::Gathered gathered =
         select::Gather(row, storage_.gather, lasting_.counters, job_.exchange)
             .Run(k_, range, maxima, chunks, score);
@@ -132,37 +139,44 @@ class NarrowRoute {
       return;
     }
 
-    // A draw can leave the ties at the k-th place unsettled, since they weigh the same.
     const auto count_slack = [&](const select::Window& bin) {
-      return bin.HasOnlyTies(job_.row) && !job_.Describes() ? UINT32_MAX : 1;
+      return bin.HasOnlyTies(job_.row) ? UINT32_MAX : 1;
     };
     const auto top_k = held.Select(ByCount(), k_, count_slack, storage_.histograms);
-    Key least = max(floor, top_k.least);
+    const auto cut_at = [&](Key least) -> Cut {
+      const uint32_t surplus = least == top_k.least ? top_k.amount - min(top_k.amount, k_) : 0;
+      const Mass tie = MassOf(job_.WeightOf(least, weigher));
+      return {{least, top_k.bin_span}, surplus, held.AmountFrom(least, ByMass()) - surplus * tie};
+    };
+    Cut cut = cut_at(max(floor, top_k.least));
 
     Mass goal = kNoGoal;
-    if (has_top_p && job_.arguments.order == Order::kJoint) {
+    if (job_.HasJointTopP()) {
       goal = job_.TopPGoal(lasting_.whole_mass);
     } else if (has_top_p) {
-      const Key measured = job_.arguments.order == Order::kMinPFirst ? least : top_k.least;
-      const uint32_t surplus = measured == top_k.least ? top_k.amount - min(top_k.amount, k_) : 0;
-      const Mass tie = MassOf(job_.WeightOf(top_k.least, weigher));
-      goal = job_.TopPGoal(held.AmountFrom(measured, ByMass()) - surplus * tie);
+      const bool measures_more = job_.arguments.order == Order::kSequential && floor > top_k.least;
+      goal = job_.TopPGoal(measures_more ? cut_at(top_k.least).mass : cut.mass);
     }
 
     if (job_.Describes()) {
-      const auto mass_slack = [&](const select::Window& bin) {
-        return LeastMassFrom(job_.WeightOf(bin.low, weigher));
-      };
-      if (has_top_p) {
-        least = max(least, held.Select(ByMass(), goal, mass_slack, storage_.histograms).least);
+      // Top-p drops something only if what the other filters leave meets its goal.
+      if (Uniform(cut.mass >= goal)) {
+        const auto slack = [&](const select::Window& bin) {
+          return bin.HasOnlyTies(job_.row) ? kNoGoal
+                                           : LeastMassFrom(job_.WeightOf(bin.low, weigher));
+        };
+        cut = CutAt(job_, held.Select(ByMass(), goal, slack, storage_.histograms), goal, weigher);
       }
-      job_.NoteKept({least, held.AmountFrom(least, ByMass())});
+      job_.NoteKept({cut.bin.low, cut.mass});
+      if (Uniform(cut.surplus != 0 && ShowsOrder(job_, cut.bin))) {
+        job_.outcome.least_kept = held.Settle(cut, storage_.histograms);
+      }
     }
     if (!job_.Draws()) return;
     const auto is_kept = [&](uint64_t ahead) {
       return ByBoth::CountIn(ahead) < k_ && ByBoth::MassIn(ahead) < goal;
     };
-    job_.outcome.drawn = held.Race(least, ByBoth(), is_kept);
+    job_.outcome.drawn = held.Race(max(floor, cut.bin.low), ByBoth(), is_kept);
   }
 
   Job<Row>& job_;

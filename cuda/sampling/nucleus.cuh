@@ -7,8 +7,11 @@
 
 #include <cstdint>
 
+#include "cuda/sampling/cut.cuh"
 #include "cuda/sampling/job.cuh"
+#include "cuda/sampling/progress.cuh"
 #include "cuda/sampling/sieve.cuh"
+#include "cuda/sampling/tally.cuh"
 #include "cuda/select/radix.cuh"
 
 namespace sortilege::sampling {
@@ -16,69 +19,70 @@ namespace sortilege::sampling {
 template <int kBlocks>
 using MassHistogram = select::ClusterHistogram<Mass, kBlocks, 10>;
 
-struct Nucleus {
-  KeptSet kept;
-  Key least_sure;  // Tokens from kept.least to just below this are ties, of which some are dropped.
+template <typename Row>
+struct NucleusStorage {
+  typename MassHistogram<Row::kBlocks>::Storage masses;
+  typename Tally<Row, MassHistogram<Row::kBlocks>>::Storage tally;
 };
 
-// Of a quotient up to 2^24. A 64-bit division would be a call.
-__device__ inline uint32_t Quotient(Mass dividend, Mass divisor) {
-  uint32_t quotient = Divide(dividend, divisor) * (1 - 0x1p-20f);
-  while ((quotient + 1) * divisor <= dividend) ++quotient;
-  return quotient;
-}
-
-// Among the keys from `floor` up, after the survey. The goal is part of `measured`, or kNoGoal.
+// Among the keys from progress.floor up, after the survey. Notes the kept set in the job, and
+// returns the key from which all are sure to be kept.
 template <typename Row>
-__device__ Nucleus FindNucleus(Job<Row>& job, Key floor, Mass goal, Mass measured,
-                               const WarpVariable<uint32_t>& top, SurveyNotes& notes,
-                               typename MassHistogram<Row::kBlocks>::Storage& storage) {
+__device__ Key FindNucleus(Job<Row>& job, const Progress& progress, SurveyNotes& notes,
+                           NucleusStorage<Row>& storage) {
   using Format = typename Row::Format;
   const Row& row = job.row;
+  const auto& top = progress.top;
+  const auto& goal = progress.goal;
   const auto weigher = [&] {
     return typename Format::Weigher(ValueOf<Format>(top()), job.sharpness());
   };
-  MassHistogram<Row::kBlocks> histogram(storage, job.exchange,
+  MassHistogram<Row::kBlocks> histogram(storage.masses, job.exchange,
                                         row.address() / select::kVectorBytes);
 
   const auto fill = [&](const select::Window& window) {
+    if constexpr (Format::kAreLogits && Format::kPerWord == 2) {
+      Tally<Row, MassHistogram<Row::kBlocks>> tally(job, window, storage.tally);
+      if (Uniform(tally.Suits())) {
+        job.Report(Detour::kTally);
+        tally.Count(notes);
+        return tally.Fill(histogram, weigher());
+      }
+    }
+    histogram.Clear();
     SieveTokens(job, notes, window.low, window.low + window.span,
                 [&, weight_of = weigher()](Key key, float value) {
                   histogram.Add(window.BinOf(key), MassOf(weight_of(value)));
                 });
   };
   const auto slack = [&](const select::Window& bin) {
-    // Ties weigh the same, so a score needs their order only if its token is among them.
-    const bool needs_order = job.Filters() || (!job.Draws() && bin.Has(job.ScoredKey()));
-    if (!needs_order && bin.HasOnlyTies(row)) return kNoGoal;
+    if (bin.HasOnlyTies(row) && !ShowsOrder(job, bin)) return kNoGoal;
     return LeastMassFrom(job.WeightOf(bin.low, weigher()));
   };
 
   // The last kept token outweighs the mean of the dropped ones, in a long tail by far.
-  constexpr float kFirstGuess = 8;
+  constexpr float kFirstGuess = 16;
   constexpr float kWidening = 1.0f / 32;
+  const Mass measured = MassOf(progress.measured());
   float fraction =
-      Divide(kFirstGuess * kWeightOfMass * (measured - min(goal, measured)), row.length());
-  KeptSet kept = {row.KeyOf(top(), 0) + 1, 0};
-  while (kept.mass < goal && kept.least > floor) {
+      Divide(kFirstGuess * kWeightOfMass * (measured - min(goal(), measured)), row.length());
+  const auto& least_kept = job.outcome.least_kept;
+  const auto& kept_mass = job.outcome.kept_mass;
+  job.NoteKept({row.KeyOf(top(), 0) + 1, 0});
+  while (true) {
     const bool has_mass = MassOf(fraction) != 0;
     const uint32_t level = LevelAtFraction<Format>(top(), fraction, job.parameters.temperature());
-    const Key low = max(floor, has_mass ? row.LeastKeyAt(level) : 0);
+    const Key low = max(progress.floor(), has_mass ? row.LeastKeyAt(level) : 0);
     fraction *= kWidening;
-    if (low >= kept.least) continue;
-    if (kept.mass != 0) job.Report(Detour::kWiderNucleusWindow);
-    const auto selection =
-        select::SelectByRadix(histogram, low, kept.least - 1, goal - kept.mass, fill, slack);
-    kept = {selection.least, kept.mass + selection.amount};
-
-    const Mass tie = MassOf(job.WeightOf(kept.least, weigher()));
-    if (kept.mass >= goal && tie != 0 && kept.mass - goal >= tie) {
-      job.Report(Detour::kSurplusTiesAtCut);
-      kept.mass -= Quotient(kept.mass - goal, tie) * tie;
-      return {kept, kept.least + selection.bin_span + 1};
-    }
+    if (Uniform(low >= least_kept())) continue;
+    if (kept_mass() != 0) job.Report(Detour::kWiderNucleusWindow);
+    auto selection =
+        select::SelectByRadix(histogram, low, least_kept() - 1, goal() - kept_mass(), fill, slack);
+    selection.amount += kept_mass();
+    const Cut cut = CutAt(job, selection, goal(), weigher());
+    job.NoteKept({cut.bin.low, cut.mass});
+    if (Uniform(cut.mass >= goal() || cut.bin.low <= progress.floor())) return cut.LeastSure();
   }
-  return {kept, kept.least};
 }
 
 }  // namespace sortilege::sampling

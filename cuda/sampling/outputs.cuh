@@ -42,10 +42,12 @@ __device__ void StoreLogprobs(const Job<Row>& job) {
   StoreRow(job.arguments.raw_logprobs, job.row_number, raw_logprob);
 }
 
-// For all threads of the cluster, once none has any more to read. A thread writes just the elements
-// that it reads here, so the output may be the input.
-template <typename Row>
-__device__ void StoreFiltered(const Job<Row>& job, bool is_valid, Key least) {
+// For all threads of the cluster. They start to load before they call `await_least`, for the least
+// key that is kept. A thread writes just the elements that it reads, so the output may be the
+// input.
+template <typename Row, typename AwaitLeast>
+__device__ __forceinline__ void StoreFiltered(const Job<Row>& job, bool is_valid,
+                                              AwaitLeast await_least) {
   using Format = typename Row::Format;
   const Row& row = job.row;
   const RowOutput<void>& output = job.arguments.filtered;
@@ -53,12 +55,20 @@ __device__ void StoreFiltered(const Job<Row>& job, bool is_valid, Key least) {
 
   // The pieces are shifted so that the stores are aligned.
   const int origin = (select::ElementsBeforeAlignment(elements) - Row::kWidth) % Row::kWidth;
-  const auto threshold = row.ThresholdAt(least);
+  const int pieces = uint32_t(row.length() - origin - 1) / Members<Row>::kPieceElements + 1;
+  // The first warp may be the last to come here, so it gets the fewest. Each goes backwards, from
+  // what is the likeliest to be in a cache still.
+  constexpr int kStride = select::kWarps * Row::kBlocks;
+  int piece = (select::kWarps - 1 - job.warp) * Row::kBlocks + Row::Rank();
+  if (piece >= pieces) {
+    await_least();  // The block has to stay until that has come.
+    return;
+  }
+  piece += uint32_t(pieces - 1 - piece) / kStride * kStride;
+  Members<Row> members(row, piece, Lane(), origin);
+  const auto threshold = row.ThresholdAt(await_least());
 #pragma unroll 1
-  for (int piece = job.warp * Row::kBlocks + Row::Rank();
-       origin + piece * Members<Row>::kPieceElements < row.length();
-       piece += select::kWarps * Row::kBlocks) {
-    Members<Row> members(row, piece, Lane(), origin);
+  while (true) {
     members.Keep(threshold);
 #pragma unroll
     for (int step = 0; step < kPieceSteps; ++step) {
@@ -76,6 +86,9 @@ __device__ void StoreFiltered(const Job<Row>& job, bool is_valid, Key least) {
         elements[index] = vector.BitsAt(index - first);
       }
     }
+    piece -= kStride;
+    if (piece < 0) return;
+    members = Members<Row>(row, piece, Lane(), origin);
   }
 }
 

@@ -2,44 +2,55 @@
 
 #include <cstdint>
 
+#include "cuda/common/integers.h"
 #include "cuda/select/shape.h"
 
 namespace sortilege::sampling {
 namespace {
 
 // A block with fewer steps than this is mostly overhead.
-constexpr int kFewSteps = 4;
+constexpr int kFewSteps = 2;
 
-// Blocks that start under the previous kernel take the first free places, so some multiprocessors
-// get two while others get none. A grid up to this size has room to spare for that.
-int RoomyGrid(int multiprocessors) { return multiprocessors * 3 / 4; }
+int Steps(int row_bytes, int blocks) {
+  return DivideUp(row_bytes, blocks * select::kThreads * select::kVectorBytes);
+}
 
-// The most steps that a block should take before its row is split further.
-int StepLimit(int64_t rows, int blocks, bool writes_rows, int multiprocessors) {
-  if (rows * 2 * blocks <= RoomyGrid(multiprocessors)) return kFewSteps;
+// Whether each block is sure to find a multiprocessor of its own. A cluster has to lie within one
+// part of the GPU, so clusters of more than two cannot reach them all.
+bool Spreads(int64_t rows, int blocks, int multiprocessors) {
+  return rows * blocks <= (blocks <= 2 ? multiprocessors : multiprocessors * 3 / 4);
+}
+
+// Whether a row should go to more blocks than these.
+bool ShouldSplit(int rows, int row_bytes, int blocks, bool writes_rows, int multiprocessors) {
+  const int steps = Steps(row_bytes, blocks);
+  if (Spreads(rows, select::NextLargerCluster(blocks), multiprocessors)) return steps > kFewSteps;
   // With a multiprocessor to each block, long slices pay for the selection only once.
-  if (rows * blocks <= multiprocessors) return select::kMaxRememberedSteps;
-  // In several waves, shorter ones are still in L2 when their winners are read again, or all of
-  // them.
-  return select::kMaxRememberedSteps / (writes_rows ? 4 : 2);
+  if (blocks > 1 && Spreads(rows, blocks, multiprocessors))
+    return steps > select::kMaxRememberedSteps;
+  // Where blocks share them, three to a row would load them unevenly.
+  if (blocks == 3) return true;
+  // Shorter slices are still in L2 when their winners are read again, or all of them.
+  return steps > select::kMaxRememberedSteps / (writes_rows ? 4 : 2);
 }
 
 }  // namespace
 
 int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors) {
-  int blocks = select::kMinClusterBlocks;
-  for (; blocks < select::kMaxClusterBlocks; blocks *= 2) {
-    const int step_bytes = blocks * select::kThreads * select::kVectorBytes;
-    if (row_bytes <= step_bytes * StepLimit(rows, blocks, writes_rows, multiprocessors)) break;
+  int blocks = 1;
+  while (blocks < select::kMaxClusterBlocks &&
+         ShouldSplit(rows, row_bytes, blocks, writes_rows, multiprocessors)) {
+    blocks = select::NextLargerCluster(blocks);
   }
   return blocks;
 }
 
+// Blocks that start under the previous kernel take the first free places, so some multiprocessors
+// would get two while others get none. A grid of up to half of them escapes that.
 int PlanBlocksPerMultiprocessor(int rows, int cluster_blocks, int multiprocessors) {
-  // Larger clusters cannot reach every multiprocessor, so their last blocks would have to wait.
-  const int64_t grid = int64_t{rows} * cluster_blocks;
-  const bool one_each = cluster_blocks == select::kMinClusterBlocks &&
-                        grid > RoomyGrid(multiprocessors) && grid <= multiprocessors;
+  const bool one_each = cluster_blocks < select::kMaxClusterBlocks &&
+                        Spreads(rows, cluster_blocks, multiprocessors) &&
+                        rows * cluster_blocks > multiprocessors / 2;
   return one_each ? 1 : select::kBlocksPerMultiprocessor;
 }
 

@@ -1,7 +1,13 @@
 // The sampler's launch shape. It steers speed only: every shape draws the same tokens.
 #pragma once
 
+#include "cuda/select/shape.h"
+
 namespace sortilege::sampling {
+
+// The longest row that a block can take alone.
+constexpr int kMaxLoneRowBytes =
+    select::kMaxRememberedSteps * select::kThreads * select::kVectorBytes;
 
 // How many blocks share a row.
 int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors);

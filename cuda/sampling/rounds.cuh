@@ -12,26 +12,11 @@
 #include "cuda/sampling/bracket.cuh"
 #include "cuda/sampling/draw.cuh"
 #include "cuda/sampling/job.cuh"
+#include "cuda/sampling/progress.cuh"
 #include "cuda/sampling/sieve.cuh"
 #include "cuda/sampling/survey.cuh"
 
 namespace sortilege::sampling {
-
-// Each warp keeps its own copy in shared memory, since a survey needs all the registers.
-struct Progress {
-  WarpVariable<Key> pool;        // The round draws from the keys from here up.
-  WarpVariable<Key> floor;       // No key below it is kept.
-  WarpVariable<Key> least_sure;  // In a job that describes, every key from here up is.
-  WarpVariable<float> measured;  // The weight that top-p measures.
-
-  // The pool's Totals.
-  WarpVariable<int> inbox;
-  WarpVariable<uint32_t> top;
-  WarpVariable<float> weight;
-
-  WarpVariable<uint32_t> round;
-  WarpVariable<int> draw;  // The round's first that is not known to be dropped.
-};
 
 enum class Verdict { kKept, kDropped, kUnknown };
 
@@ -51,7 +36,7 @@ class Rounds {
                     Storage& storage)
       : job_(job), survey_(survey), drawer_(drawer), notes_(notes), storage_(storage) {}
 
-  __device__ Progress& progress() const { return storage_.progress[job_.warp]; }
+  __device__ Progress& progress() const { return storage_.progress[Afresh(job_.warp)]; }
 
   // Of a survey of the pool.
   __device__ void KeepTotals(const Totals& totals) {
@@ -118,18 +103,14 @@ class Rounds {
     const float unit = counts ? 1 : __fdividef(kWholePool, progress().weight());
     Bracket(job_, pool_totals(), notes_, storage_.keys, counts, unit, storage_.sums);
     __syncthreads();
-    if (job_.warp == 0) {
-      const auto* sums = reinterpret_cast<const uint32_t*>(&storage_.sums);
-      const uint32_t sum = job_.exchange.SumByLane(sums[Lane() % (2 * kDraws)]);
+    const auto* sums = reinterpret_cast<const uint32_t*>(&storage_.sums);
+    job_.exchange.SumByLane(sums[Lane() % (2 * kDraws)], [&](uint32_t sum) {
       const float least = counts ? sum : __fdividef(sum, unit);
       const float most = __shfl_down_sync(kAllLanes, least, kDraws);
       const float own = counts ? 1 : job_.WeightOf(storage_.keys[Lane() % kDraws], weigher());
       const Verdict verdict = Compare(least, most, own, kBracketError);
       if (Lane() < kDraws) storage_.verdicts[Lane()] = verdict;
-    } else {
-      job_.exchange.Skip(1);
-    }
-    __syncthreads();
+    });
   }
 
   // For a key that has from `least` to `most - surplus` ahead of it. Top-p is defined by the sum
@@ -165,7 +146,7 @@ class Rounds {
     const bool counts = !job_.HasTopP();
     constexpr float kPieceError = 0x1p-19f;  // From a dozen additions.
     uint64_t amount = 0;
-    SieveGroups(job_, notes_, least, [&](Members<Row>& members, uint32_t, bool is_new) {
+    SieveGroups(job_, notes_, least, kNoCeiling, [&](Members<Row>& members, uint32_t, bool is_new) {
       members.Keep(job_.row.ThresholdAt(least));
       const uint64_t own = counts ? __popc(members.Reaching(select::LevelThreshold<Format>(1)))
                                   : MassOf(members.Weight(weight_of));

@@ -22,6 +22,7 @@ class RowSampler {
  public:
   struct Storage {
     typename Job<Row>::Storage job;
+    Postbox<Row::kBlocks> cut_postbox;
     Key least_kept;
     typename NarrowRoute<Row>::LastingStorage narrow_lasting;
     union {
@@ -30,8 +31,16 @@ class RowSampler {
     };
   };
 
-  // A gather may read a survey's maxima while it fills its own storage.
-  static_assert(offsetof(Storage, wide.notes.weights) <= offsetof(Storage, narrow.gather));
+  // A narrow row that is surveyed uses parts of both routes' storage at once.
+  static_assert(offsetof(Storage, wide.notes) == offsetof(Storage, narrow.chunks),
+                "A thread's scan overwrites only its own notes");
+  static_assert(offsetof(Storage, wide.notes.weights) <= offsetof(Storage, narrow.gather),
+                "A gather reads the survey's maxima");
+  static_assert(offsetof(Storage, wide.inboxes) >=
+                        offsetof(Storage, narrow.bins) + sizeof(select::BoundBins) &&
+                    offsetof(Storage, wide.inboxes) + sizeof(TileInboxes) <=
+                        offsetof(Storage, narrow.gather.candidates.tags),
+                "The summaries have to outlast a scan, its bound and the listing of chunks");
 
   __device__ RowSampler(const KernelArguments& arguments, int row_number)
       : storage_(DynamicShared<Storage>()), job_(arguments, row_number, storage_.job) {}
@@ -40,14 +49,8 @@ class RowSampler {
     SetUp();
     AwaitPredecessor();
     TakeRoute();
-    if (job_.outcome.is_reported_here() && Lane() == 0) {
-      StoreResults(job_);
-      if (job_.Filters()) ShareLeastKept();
-    }
-    if (job_.Filters()) {
-      SyncCluster();
-      StoreFiltered(job_, job_.outcome.route() != Route::kInvalid, storage_.least_kept);
-    }
+    if (job_.Filters()) Filter();
+    if (job_.outcome.is_reported_here() && Lane() == 0) StoreResults(job_);
   }
 
  private:
@@ -55,7 +58,11 @@ class RowSampler {
     job_.outcome.route = Route::kInvalid;
     job_.outcome.is_reported_here = Row::Rank() == select::kLeader && job_.warp == 0;
     storage_.narrow_lasting.Open();
-    if (threadIdx.x == select::kThreads - 1) storage_.job.exchange.Open();
+    if (threadIdx.x == select::kThreads - 1) {
+      storage_.job.exchange.Open();
+      storage_.job.survey_postbox.Open(1);
+      storage_.cut_postbox.Open(1);
+    }
     if (threadIdx.x < kParameterCount) job_.parameters.Prefetch();
     JoinCluster();
   }
@@ -75,46 +82,60 @@ class RowSampler {
     NarrowRoute<Row> narrow(job_, storage_.narrow, storage_.narrow_lasting, k);
     // A greedy row that is surveyed needs no scan.
     const bool is_narrow = k >= (kSurveysEveryRow ? 2 : 1) && k <= select::kMaxGatheredK;
+    Survey<Row> survey(job_, storage_.wide.inboxes);
+    // What a narrow row leaves until it has to wait for its peers anyway.
+    const auto catch_up = [&] {
+      if (!kSurveysEveryRow) return job_.Decode(k);
+      if (IsFirstWarp()) NoteWholeRow(survey.Collect(WeighingOf(true)));
+      return true;
+    };
     if (kSurveysEveryRow || __builtin_expect(!is_narrow, false)) {
-      Survey<Row> survey(job_, storage_.wide.inboxes);
       const Members<Row> first_piece = survey.LoadFirstPiece();
       if (!job_.Decode(k)) return;
 
-      // A narrow row that only scores needs no weight but the raw one.
-      const Sharpness raw = Sharpness::Raw();
-      const Sharpness sharpness = is_narrow && !job_.HasJointTopP() ? raw : job_.sharpness();
-      const Weighing weighing = {sharpness, job_.Scores() && sharpness.factor != raw.factor};
+      const Weighing weighing = WeighingOf(is_narrow);
       survey.ReadAll(first_piece, weighing, storage_.wide.notes);
       if (!is_narrow) return WideRoute<Row>(job_, storage_.wide).Run(weighing);
 
-      NoteWholeRow(survey, weighing);
       if (SurveyedChunks<Row>::Suffice(k, job_.arguments.tiling)) {
         job_.Report(Detour::kGatherFromSurvey);
         const SurveyedChunks<Row> chunks(job_, storage_.wide.notes.maxima);
-        return narrow.Run(chunks.ThreadMaxima(), chunks);
+        return narrow.Run(chunks.ThreadMaxima(), chunks, catch_up);
       }
     }
     if (!expects_scan) row.template LoadStartIf<kEarlySteps>(true, batch);
     row.template LoadPart<kEarlySteps, select::kScanSteps>(batch, 0);
-    narrow.ScanAndRun(batch);
+    narrow.ScanAndRun(batch, catch_up);
   }
 
-  // Ends the survey of a narrow row.
-  __device__ void NoteWholeRow(Survey<Row>& survey, Weighing weighing) {
-    if (job_.warp == 0) {
-      const Totals totals = survey.Collect(weighing);
-      job_.NoteRawWeight(totals.top, totals.raw_weight);
-      if (Lane() == 0) storage_.narrow_lasting.whole_mass = MassOf(totals.weight);
-    } else {
-      job_.exchange.Skip(1);
+  // A narrow row that only scores needs no weight but the raw one.
+  __device__ Weighing WeighingOf(bool is_narrow) const {
+    const Sharpness raw = Sharpness::Raw();
+    const Sharpness sharpness = is_narrow && !job_.HasJointTopP() ? raw : job_.sharpness();
+    return {sharpness, job_.Scores() && sharpness.factor != raw.factor};
+  }
+
+  __device__ void NoteWholeRow(const Totals& totals) {
+    job_.NoteRawWeight(totals.top, totals.raw_weight);
+    if (Lane() == 0) storage_.narrow_lasting.whole_mass = MassOf(totals.weight);
+  }
+
+  // Whoever knows the cut has heard from every block, so none has any more to read.
+  __device__ __forceinline__ void Filter() {
+    const Outcome& outcome = job_.outcome;
+    const auto route = Route(Uniform(int(outcome.route())));
+    const bool is_sent = route == Route::kGather || route == Route::kRadixThenGather ||
+                         (route == Route::kGreedy && Row::Format::kSurveysEveryRow);
+    Postbox<Row::kBlocks>& postbox = storage_.cut_postbox;
+    if (is_sent && outcome.is_reported_here() && Lane() < Row::kBlocks) {
+      postbox.Send(Lane(), &storage_.least_kept, outcome.least_kept());
+      postbox.Declare(Lane(), sizeof(Key));
     }
-    __syncthreads();
-  }
-
-  __device__ void ShareLeastKept() {
-    const Key least = job_.outcome.least_kept();
-#pragma unroll 1
-    for (int rank = 0; rank < Row::kBlocks; ++rank) *InPeer(&storage_.least_kept, rank) = least;
+    StoreFiltered(job_, route != Route::kInvalid, [&] {
+      if (!is_sent) return outcome.least_kept();
+      postbox.Wait();
+      return storage_.least_kept;
+    });
   }
 
   Storage& storage_;

@@ -55,6 +55,8 @@ enum class Detour : int32_t {
   kMinPKeepsMany = 1 << 11,
   kWiderNucleusWindow = 1 << 12,
   kSurplusTiesAtCut = 1 << 13,
+  kSettleTies = 1 << 14,
+  kTally = 1 << 15,
 };
 
 template <typename Value>

@@ -60,7 +60,7 @@ class Survey {
   __device__ __forceinline__ void ReadAll(Members<Row> next, Weighing weighing,
                                           SurveyNotes& notes) {
     const auto tiles = job_.own_tiles();
-    Begin();
+    if (threadIdx.x == 0) job_.survey_postbox().Declare(Row::Rank(), InboxBytes());
     TileSummary group = {};
     uint32_t highest = Format::kAbsent;
 #pragma unroll 1
@@ -81,7 +81,8 @@ class Survey {
 
       notes.maxima.OwnAt(turn) = Format::ValueAt(maximum, 0);
       notes.weights.OwnAt(turn) = group.weight;
-      SendSum(group, weighing.with_raw, tiles.At(turn++));
+      SendSum(group, weighing.with_raw, job_.survey_postbox(),
+              Inbox(kFirstInbox) + tiles.At(turn++));
     }
   }
 
@@ -90,7 +91,7 @@ class Survey {
     const auto tiles = job_.own_tiles();
     const Weigher weigher(ValueOf<Format>(top), job_.sharpness());
     __syncthreads();  // Other warps may still be reading what the last survey left.
-    Begin();
+    job_.exchange.Expect(InboxBytes());
 #pragma unroll 1
     for (int turn = 0; turn < tiles.turns(); ++turn) {
       TileSummary group = {top, Weigher::Reference(ValueOf<Format>(top))};
@@ -103,19 +104,19 @@ class Survey {
         }
       }
       notes.weights.OwnAt(turn) = group.weight;
-      SendSum(group, false, tiles.At(turn));
+      SendSum(group, false, job_.exchange.postbox(),
+              Inbox(job_.exchange.parity()) + tiles.At(turn));
     }
     __syncthreads();
-    return Collect({job_.sharpness()});
+    const TileSummary* inbox = Inbox(job_.exchange.parity());
+    job_.exchange.Wait();
+    return AddUp(inbox, {job_.sharpness()});
   }
 
-  // One warp of each block has to call this; the others may exit instead.
+  // After ReadAll, one warp of each block has to call this before the block exits or surveys again.
   __device__ __forceinline__ Totals Collect(Weighing weighing) {
-    const TileSummary* tiles = Inbox(job_.exchange.parity());
-    job_.exchange.Wait();
-    constexpr int kMost = kMaxTiles / kWarpLanes;
-    return job_.arguments.tiling.tiles <= kMaxTiles / 2 ? AddUp<kMost / 2>(tiles, weighing)
-                                                        : AddUp<kMost>(tiles, weighing);
+    job_.survey_postbox().Wait();
+    return AddUp(Inbox(kFirstInbox), weighing);
   }
 
   __device__ TileSummary* Inbox(int number) const { return inboxes_.summaries[number]; }
@@ -124,8 +125,11 @@ class Survey {
   using Format = typename Row::Format;
   using Weigher = typename Format::Weigher;
 
-  __device__ void Begin() {
-    job_.exchange.Expect(job_.arguments.tiling.tiles * sizeof(TileSummary));
+  // As if the first survey were the round of messages before round 0.
+  static constexpr int kFirstInbox = 1;
+
+  __device__ uint32_t InboxBytes() const {
+    return job_.arguments.tiling.tiles * sizeof(TileSummary);
   }
 
   // A group so far: these members, and any `earlier` ones, which had a reference of their own.
@@ -144,11 +148,19 @@ class Survey {
   }
 
   // Adds up the warp's groups, and sends that to every block.
-  __device__ void SendSum(TileSummary group, bool with_raw, int tile) {
+  __device__ void SendSum(TileSummary group, bool with_raw, Postbox<Row::kBlocks>& postbox,
+                          TileSummary* slot) {
     group.weight = WarpSum(group.weight);
     if (with_raw) group.raw_weight = WarpSum(group.raw_weight);
-    auto* slot = reinterpret_cast<uint4*>(&Inbox(job_.exchange.parity())[tile]);
-    if (Lane() < Row::kBlocks) job_.exchange.Send(Lane(), slot, cuda::std::bit_cast<uint4>(group));
+    if (Lane() < Row::kBlocks) {
+      postbox.Send(Lane(), reinterpret_cast<uint4*>(slot), cuda::std::bit_cast<uint4>(group));
+    }
+  }
+
+  __device__ __forceinline__ Totals AddUp(const TileSummary* inbox, Weighing weighing) const {
+    constexpr int kMost = kMaxTiles / kWarpLanes;
+    const bool are_few = Row::kBlocks == 1 || job_.arguments.tiling.tiles <= kMaxTiles / 2;
+    return are_few ? AddUp<kMost / 2>(inbox, weighing) : AddUp<kMost>(inbox, weighing);
   }
 
   // With kEach tiles to a lane. Past the end, the last tile repeats and weighs nothing.

@@ -18,7 +18,8 @@ class SurveyedChunks {
  public:
   // Groups are coarser than a scan's chunks, which would loosen the bound of a larger k.
   __device__ static bool Suffice(int k, Tiling tiling) {
-    return k <= select::kMaxPivotK && tiling.tile_pieces == 1 && tiling.tiles >= 2 * Row::kBlocks;
+    return k <= select::kMaxPivotK && tiling.tile_pieces == 1 &&
+           tiling.tiles >= 2 * max(Row::kBlocks, 2);
   }
 
   __device__ SurveyedChunks(const Job<Row>& job, GroupValues& maxima)

@@ -26,13 +26,13 @@ class WideRoute {
   using CountHistogram = select::ClusterHistogram<uint32_t, Row::kBlocks, 12>;
 
   struct Storage {
+    SurveyNotes notes;
+    TileInboxes inboxes;
     typename Rounds<Row>::Storage rounds;
     DrawPaces paces[kDraws][kWarpLanes];
-    TileInboxes inboxes;
-    SurveyNotes notes;
     union {
       typename CountHistogram::Storage counts;
-      typename MassHistogram<Row::kBlocks>::Storage masses;
+      NucleusStorage<Row> nucleus;
     };
   };
 
@@ -127,7 +127,7 @@ class WideRoute {
       job_.Report(Detour::kMinPKeepsMany);
       return DrawOnce(rounds.pool_totals(), progress.pool());
     }
-    if (job_.Describes()) Cut(progress);
+    if (job_.Describes()) FindCut(progress);
     if (job_.Draws()) rounds.Run();
   }
 
@@ -148,17 +148,11 @@ class WideRoute {
   }
 
   // Tells the rounds what is kept.
-  __device__ void Cut(Progress& progress) {
-    Nucleus nucleus = {{progress.floor(), 0}, progress.floor()};
-    if (job_.HasTopP() || job_.Scores()) {
-      const Mass measured = MassOf(progress.measured());
-      const Mass goal = job_.HasTopP() ? job_.TopPGoal(measured) : kNoGoal;
-      nucleus = FindNucleus(job_, progress.floor(), goal, measured, progress.top, storage_.notes,
-                            storage_.masses);
-    }
-    job_.NoteKept(nucleus.kept);
-    progress.floor = nucleus.kept.least;
-    progress.least_sure = nucleus.least_sure;
+  __device__ void FindCut(Progress& progress) {
+    if (!job_.HasTopP() && !job_.Scores()) return job_.NoteKept({progress.floor(), 0});
+    progress.goal = job_.HasTopP() ? job_.TopPGoal(MassOf(progress.measured())) : kNoGoal;
+    progress.least_sure = FindNucleus(job_, progress, storage_.notes, storage_.nucleus);
+    progress.floor = job_.outcome.least_kept();
   }
 
   Job<Row>& job_;

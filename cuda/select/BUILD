@@ -14,5 +14,6 @@ cuda_library(
     deps = [
         ":shape",
         "//cuda/common",
+        "//cuda/common:integers",
     ],
 )

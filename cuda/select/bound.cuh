@@ -7,26 +7,28 @@
 
 #include <cstdint>
 
-#include "cuda/common/cluster.cuh"
+#include "cuda/common/messages.cuh"
 #include "cuda/common/warp.cuh"
+#include "cuda/select/histogram.cuh"
 #include "cuda/select/row.cuh"
 #include "cuda/select/scan.cuh"
 
 namespace sortilege::select {
 
 // For a small k the row is folded into one group for each vector of a turn, four to a lane.
-constexpr int kGroups = kTurnVectors;
-constexpr int kMaxPivotK = kGroups / 2;
-static_assert(kGroups == 4 * kWarpLanes && kGroups <= kThreads);
+constexpr int kMaxGroups = kMaxTurnVectors;
+constexpr int kMaxPivotK = kMaxGroups / 2;
+static_assert(kMaxGroups == 4 * kWarpLanes && kMaxGroups <= kThreads);
 
 template <int kBlocks>
 struct BoundStorage {
-  static constexpr int kBlockQuads = kGroups / 4 / kBlocks;
+  static constexpr int kBlockQuads = kRunVectors<kBlocks> / 4;
+  static constexpr int kQuads = kBlocks * kBlockQuads;
 
   uint4 block_groups[kBlockQuads];
-  uint4 row_groups[kGroups / 4];
+  uint4 row_groups[kQuads];
   uint32_t pivot_counts[kWarpLanes];
-  alignas(8) LevelRange warps[kWarps];
+  uint32_t warp_tops[kWarps];
 
   // For the whole block, before JoinCluster.
   __device__ void Open() {
@@ -42,8 +44,9 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage<Row
   atomicMax(reinterpret_cast<uint32_t*>(storage.block_groups) + threadIdx.x % Row::kRun,
             thread_max);
   __syncthreads();
-  constexpr int kBlockQuads = Row::kRun / 4;
-  if (threadIdx.x < Row::kBlocks * kBlockQuads) {
+  constexpr int kBlockQuads = BoundStorage<Row::kBlocks>::kBlockQuads;
+  constexpr int kQuads = BoundStorage<Row::kBlocks>::kQuads;
+  if (threadIdx.x < kQuads) {
     const int quad = threadIdx.x % kBlockQuads;
     exchange.Send(threadIdx.x / kBlockQuads, &storage.row_groups[Row::Rank() * kBlockQuads + quad],
                   storage.block_groups[quad]);
@@ -53,14 +56,15 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage<Row
   exchange.Wait();
 
   // Each lane has a pivot, and each warp counts how many of its share of the groups reach it.
-  constexpr int kWarpQuads = kGroups / 4 / kWarps;
-  const uint4 own = storage.row_groups[Lane()];
+  constexpr int kWarpQuads = kMaxGroups / 4 / kWarps;
+  const uint4 own = storage.row_groups[Lane() % kQuads];
   const uint32_t largest = max(max(own.x, own.y), max(own.z, own.w));
   // The lanes' maxima include most of the first few ranks, but too few of the later ones.
-  const uint32_t pivot = k <= kWarpLanes ? largest : own.x;
+  const uint32_t pivot = k <= kQuads ? largest : own.x;
   uint32_t reaching = 0;
 #pragma unroll
   for (int i = 0; i < kWarpQuads; ++i) {
+    if (kQuads < kWarps * kWarpQuads && Warp() >= kQuads / kWarpQuads) break;
     const uint4 quad = storage.row_groups[Warp() * kWarpQuads + i];
     const uint32_t levels[] = {quad.x, quad.y, quad.z, quad.w};
 #pragma unroll
@@ -74,42 +78,74 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage<Row
   return {bound != 0 ? bound : WarpMin(least), top};
 }
 
-// Each block bisects for a level that its share of k reaches, and the least of those is the bound.
-template <typename Row, typename Meanwhile>
-__device__ LevelRange BoundByBisection(const ThreadMaxima<Row>& maxima, uint32_t k,
-                                       BoundStorage<Row::kBlocks>& storage,
-                                       Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
-  // Each part costs a barrier at each step, and a large cluster has enough groups without.
-  constexpr int kParts =
-      Row::kBlocks * kThreads >= 4 * kMaxGatheredK ? 1 : ThreadMaxima<Row>::kParts;
-  const uint32_t parts[] = {kParts == 1 ? maxima.Max() : maxima.parts[0], maxima.parts[kParts - 1]};
-  constexpr int kBlockGroups = kParts * kThreads;
-  static_assert(kBlockGroups * Row::kBlocks >= kMaxGatheredK, "Too few groups for the largest k");
-  const int share = (k + Row::kBlocks - 1) / Row::kBlocks;
+// Counts a block's maxima by level. It is needed only while the bound is sought.
+struct BoundBins {
+  static constexpr int kBits = 8;
+  static constexpr int kEachLane = (1 << kBits) / kWarpLanes;
 
-  LevelRange warp = {WarpMin(min(parts[0], parts[kParts - 1])), WarpMax(maxima.Max())};
-  if (Lane() == 0) storage.warps[Warp()] = warp;
-  __syncthreads();
-  warp = storage.warps[threadIdx.x % kWarps];
-  const uint32_t top = WarpMax(warp.top);
-  uint32_t low = WarpMin(warp.bound);
-  uint32_t high = top;
+  alignas(16) uint32_t counts[1 << kBits];  // The highest levels come first.
 
-  // Equal maxima cannot be told apart, so the count that is good enough grows as the search lasts.
-  uint32_t stride = Row::Format::kUsualSpread;
-  int reached = kBlockGroups;
-  for (int enough = share + share / 8; low < high && reached > enough; ++enough) {
-    // The bound is near the top as a rule, and a row that is mostly absent is settled at once.
-    const uint32_t probe = low == 0 ? 1 : high - min((high - low) / 2, stride);
-    int count = 0;
-    for (int i = 0; i < kParts; ++i) count += __syncthreads_count(parts[i] >= probe);
-    if (count >= share) {
-      low = probe;
-      reached = count;
-    } else {
-      high = probe - 1;
-      stride = min(stride, UINT32_MAX / 4) * 4;
+  // For the whole block, with a barrier on either side.
+  __device__ void Clear() {
+    if (threadIdx.x < 1 << kBits) counts[threadIdx.x] = 0;
+  }
+
+  // For a warp. How many bins leave the count short of the goal, and the count with one more.
+  __device__ uint2 Find(uint32_t goal) const {
+    uint32_t running[kEachLane];
+#pragma unroll
+    for (int i = 0; i < kEachLane; ++i) {
+      running[i] = (i == 0 ? 0 : running[i - 1]) + counts[Lane() * kEachLane + i];
     }
+    const uint32_t before = SumBefore(running[kEachLane - 1]);
+    uint32_t bins = 0;
+    uint32_t count = UINT32_MAX;
+#pragma unroll
+    for (const uint32_t own : running) {
+      bins += before + own < goal;
+      if (before + own >= goal) count = min(count, before + own);
+    }
+    return {WarpSum(bins), WarpMin(count)};
+  }
+};
+
+// Each block finds a level that its share of k reaches, and the least of those is the bound.
+template <typename Row, typename Meanwhile>
+__device__ LevelRange BoundByShares(const ThreadMaxima<Row>& maxima, uint32_t k,
+                                    BoundStorage<Row::kBlocks>& storage, BoundBins& bins,
+                                    Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
+  static_assert(ThreadMaxima<Row>::kParts * kThreads * Row::kBlocks >= kMaxGatheredK,
+                "Too few groups for the largest k");
+  const uint32_t share = (k + Row::kBlocks - 1) / Row::kBlocks;
+  const uint32_t warp_top = WarpMax(maxima.Max());
+  if (Lane() == 0) storage.warp_tops[Warp()] = warp_top;
+  bins.Clear();
+  __syncthreads();
+  const uint32_t top = WarpMax(storage.warp_tops[threadIdx.x % kWarps]);
+
+  // The block's bound is from `low` to `high`, and as a rule near the top.
+  uint32_t high = top;
+  uint32_t low = top - min(top, Row::Format::kUsualSpread - 1);
+  while (true) {
+    const int shift = max(0, 32 - __clz(high - low) - BoundBins::kBits);
+#pragma unroll
+    for (const uint32_t level : maxima.parts) {
+      if (level >= low) atomicAdd(&bins.counts[(high - min(level, high)) >> shift], 1);
+    }
+    __syncthreads();
+    const auto [short_bins, count] = bins.Find(share);
+    if (count == UINT32_MAX) {
+      if (low <= 1) break;  // Too few can be selected.
+      high = low - 1;
+      low = 1;
+    } else {
+      high -= short_bins << shift;
+      low = high - min(high - low, (1u << shift) - 1);
+      if (low == high || count <= share + share / 8) break;
+    }
+    __syncthreads();
+    bins.Clear();
+    __syncthreads();
   }
 
   exchange.Announce({low, top});
@@ -122,11 +158,11 @@ __device__ LevelRange BoundByBisection(const ThreadMaxima<Row>& maxima, uint32_t
 // Calls `meanwhile` while messages travel.
 template <typename Row, typename Meanwhile>
 __device__ LevelRange BoundRow(const ThreadMaxima<Row>& maxima, int k,
-                               BoundStorage<Row::kBlocks>& storage,
+                               BoundStorage<Row::kBlocks>& storage, BoundBins& bins,
                                Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
   const LevelRange range = k <= kMaxPivotK
                                ? BoundByPivots<Row>(maxima.Max(), k, storage, exchange, meanwhile)
-                               : BoundByBisection(maxima, k, storage, exchange, meanwhile);
+                               : BoundByShares(maxima, k, storage, bins, exchange, meanwhile);
   return {max(range.bound, 1u), range.top};
 }
 

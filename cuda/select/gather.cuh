@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "cuda/common/cluster.cuh"
+#include "cuda/common/messages.cuh"
 #include "cuda/common/warp.cuh"
 #include "cuda/select/radix.cuh"
 #include "cuda/select/row.cuh"
@@ -66,7 +66,8 @@ class Gather {
       chunks.ForEachReaching(range.bound, [&](int first_index) { List(first_index); });
     }
     // A block with far more than its share would take long to find out that they do not fit.
-    constexpr int kFairChunks = kMinClusterBlocks * kMaxCandidates / Row::kBlocks;
+    constexpr int kFairChunks =
+        Row::kBlocks == 1 ? kMaxCandidates : 2 * kMaxCandidates / Row::kBlocks;
     const uint32_t count =
         Deliver(CollectKeys(chunks, bound, row_.LeastKeyAt(range.bound), kFairChunks), tag);
     if (__builtin_expect(count <= kMaxCandidates, true)) {

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cub/warp/warp_scan.cuh>
 
-#include "cuda/common/cluster.cuh"
+#include "cuda/common/messages.cuh"
 #include "cuda/common/warp.cuh"
 #include "cuda/select/shape.h"
 
@@ -54,18 +54,18 @@ class BlockHistogram {
     Found<Amount> found;
   };
 
-  __device__ explicit BlockHistogram(Storage& storage) : storage_(storage) {
+  __device__ explicit BlockHistogram(Storage& storage) : storage_(storage) {}
+
+  __device__ void Clear() {
     storage_.bins[OwnBin()] = 0;
     __syncthreads();
   }
 
   __device__ void Add(uint32_t bin, Amount amount) { AddToShared(&storage_.bins[bin], amount); }
 
-  // Leaves the bins empty.
   __device__ Found<Amount> Find(Amount goal) {
     __syncthreads();
     const Amount amount = storage_.bins[OwnBin()];
-    storage_.bins[OwnBin()] = 0;
     const Amount warp_sum = WarpSum(amount);
     if (Lane() == 0) storage_.warp_sums[Warp()] = warp_sum;
     Amount above = SumBefore(amount);
@@ -98,37 +98,34 @@ class ClusterHistogram {
   struct Storage {
     alignas(16) Amount bins[kBins + kWarpLanes];
     Amount run_sums[kRuns];
-    Found<Amount> found;
+    Found<Amount> found[3];  // At each level.
   };
 
   // `salt` is the same throughout the cluster, and has nothing to do with the keys.
   __device__ ClusterHistogram(Storage& storage, Exchange<kBlocks>& exchange, uint32_t salt)
-      : storage_(storage), exchange_(exchange), multiplier_(salt * kGoldenRatio | 1) {
-    Clear();
+      : storage_(storage), exchange_(exchange), multiplier_(salt * kGoldenRatio | 1) {}
+
+  __device__ void Clear() {
+#pragma unroll
+    for (int i = 0; i < kThreadBins; ++i) storage_.bins[i * kThreads + threadIdx.x] = 0;
+    __syncthreads();
   }
 
   __device__ void Add(uint32_t bin, Amount amount) { AddToShared(Counter(bin), amount); }
+  __device__ void Set(uint32_t bin, Amount amount) { *Counter(bin) = amount; }
 
-  // For all threads of the cluster. Leaves the bins empty.
+  // For all threads of the cluster.
   __device__ Found<Amount> Find(Amount goal) {
     __syncthreads();
     Summarise();
     __syncthreads();
-    if (IsFirstWarp()) {
-      Found<Amount> found = {0, goal, 0};
-      if constexpr (kLaneRuns > 1)
-        Descend(found, kWarpLanes, [&](int lane) { return SumOfRuns(lane); });
-      Descend(found, kLaneRuns > 1 ? kLaneRuns : kWarpLanes,
-              [&](int run) { return storage_.run_sums[run]; });
-      Descend(found, kWarpLanes, [&](int bin) { return *Counter(bin); });
-      if (Lane() == 0) storage_.found = found;
-    } else {
-      exchange_.Skip(kLaneRuns > 1 ? 3 : 2);
+    Found<Amount> found = {0, goal, 0};
+    if constexpr (kLaneRuns > 1) {
+      found = Descend(0, found, kWarpLanes, [&](int lane) { return SumOfRuns(lane); });
     }
-    __syncthreads();
-    const Found<Amount> found = storage_.found;
-    Clear();
-    return found;
+    found = Descend(1, found, kLaneRuns > 1 ? kLaneRuns : kWarpLanes,
+                    [&](int run) { return storage_.run_sums[run]; });
+    return Descend(2, found, kWarpLanes, [&](int bin) { return *Counter(bin); });
   }
 
  private:
@@ -136,12 +133,6 @@ class ClusterHistogram {
   static constexpr int kLaneRuns = kRuns / kWarpLanes;
   static_assert(kLaneRuns >= 1);
   static constexpr uint32_t kGoldenRatio = 0x9e3779b9;
-
-  __device__ void Clear() {
-#pragma unroll
-    for (int i = 0; i < kThreadBins; ++i) storage_.bins[i * kThreads + threadIdx.x] = 0;
-    __syncthreads();
-  }
 
   // Each 32 bins are shuffled over the banks of shared memory by a salted hash. With any fixed
   // layout, some data would send a whole warp to one bank.
@@ -168,15 +159,19 @@ class ClusterHistogram {
     return sum;
   }
 
-  // Moves `found` to the one of its children that meets the goal, or else to the lowest.
+  // The child of `parent` that meets the goal, or else the lowest.
   template <typename AmountOf>
-  __device__ void Descend(Found<Amount>& found, int children, AmountOf amount_of) {
-    const int highest = found.bin * children + children - 1;
-    const Amount amount = exchange_.SumByLane(Lane() < children ? amount_of(highest - Lane()) : 0);
-    const Amount above = SumBefore(amount);
-    const int lane = min(__popc(LanesWhere(above + amount < found.wanted)), children - 1);
-    found = {uint32_t(highest - lane), found.wanted - FromLane(above, lane),
-             FromLane(amount, lane)};
+  __device__ Found<Amount> Descend(int level, Found<Amount> parent, int children,
+                                   AmountOf amount_of) {
+    const uint32_t highest = parent.bin * children + children - 1;
+    exchange_.SumByLane(Lane() < children ? amount_of(highest - Lane()) : 0, [&](Amount amount) {
+      const Amount above = SumBefore(amount);
+      if (above < parent.wanted && (parent.wanted <= above + amount || Lane() == children - 1) &&
+          Lane() < children) {
+        storage_.found[level] = {highest - Lane(), parent.wanted - above, amount};
+      }
+    });
+    return storage_.found[level];
   }
 
   Storage& storage_;

@@ -35,8 +35,8 @@ struct Selection {
 };
 
 // Selects among the keys from `low` to `high` each one whose predecessors fall short of the goal.
-// `fill(window)` adds the window's keys to the histogram. A selection may take all of a bin if that
-// passes the goal by less than `slack(bin)`; it is exact if no key there has a smaller amount.
+// `fill(window)` makes the histogram one of the window's keys. A selection may take all of a bin if
+// that passes the goal by less than `slack(bin)`; it is exact if no key there has a smaller amount.
 template <typename Histogram, typename Amount, typename Fill, typename Slack>
 __device__ Selection<Amount> SelectByRadix(Histogram& histogram, Key low, Key high, Amount goal,
                                            Fill fill, Slack slack) {
@@ -65,6 +65,7 @@ __device__ __forceinline__ Key SelectLargest(const Row& row, uint32_t k, uint32_
   using Format = typename Row::Format;
   Histogram histogram(storage, exchange, row.address() / kVectorBytes);
   const auto fill = [&](const Window& window) {
+    histogram.Clear();
     const auto count = [&](uint32_t level, int index) {
       const Key key = row.KeyOf(level, index);
       histogram.Add(window.Has(key) ? window.BinOf(key) : Histogram::kIgnoredBin, 1);
@@ -79,9 +80,11 @@ __device__ __forceinline__ Key SelectLargest(const Row& row, uint32_t k, uint32_
     if (edge != 0) count(edge, row.EdgeIndex());
   };
   const auto slack = [&](const Window&) { return surplus + 1; };
-  return SelectByRadix(histogram, row.LeastKeyAt(range.bound), row.KeyOf(range.top, 0), k, fill,
-                       slack)
-      .least;
+  const Key least =
+      SelectByRadix(histogram, row.LeastKeyAt(range.bound), row.KeyOf(range.top, 0), k, fill, slack)
+          .least;
+  __syncthreads();  // The storage is free again.
+  return least;
 }
 
 }  // namespace sortilege::select

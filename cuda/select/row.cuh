@@ -28,7 +28,9 @@ struct LevelRange {
 
 // A turn is one run of vectors for each block of the cluster; see Row::kRun.
 constexpr int kCacheLineBytes = 128;
-constexpr int kTurnVectors = kMaxClusterBlocks * kCacheLineBytes / kVectorBytes;
+constexpr int kMaxTurnVectors = kMaxClusterBlocks * kCacheLineBytes / kVectorBytes;
+template <int kBlocks>
+constexpr int kRunVectors = cuda::std::bit_floor(uint32_t{kMaxTurnVectors / kBlocks});
 
 template <typename RowFormat, int kClusterBlocks>
 class Row {
@@ -46,7 +48,7 @@ class Row {
 
   // Large values crowd at neighbouring indices, so the blocks take turns, in runs of this many
   // vectors. In the largest cluster a run is one cache line.
-  static constexpr int kRun = kTurnVectors / kBlocks;
+  static constexpr int kRun = kRunVectors<kBlocks>;
 
   __device__ Row(const Bits* elements, int length) : elements_(elements), length_(length) {
     index_bits_ = cuda::std::bit_width(uint32_t(length - 1));
@@ -60,6 +62,7 @@ class Row {
   __device__ uintptr_t address() const { return reinterpret_cast<uintptr_t>(elements_); }
   __device__ const Bits* elements() const { return elements_; }
   __device__ int length() const { return length_; }
+  __device__ int index_bits() const { return index_bits_; }
   __device__ int steps() const { return steps_; }
 
   __device__ Key KeyOf(uint32_t level, int index) const {

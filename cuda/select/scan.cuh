@@ -4,20 +4,24 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "cuda/common/integers.h"
 #include "cuda/select/row.cuh"
 
 namespace sortilege::select {
 
-// The largest levels that a thread saw. It keeps one for its even elements and one for its odd ones
-// where that is free, or where the cluster would have fewer than twice kMaxGatheredK.
+// The largest levels that a thread saw. It deals its elements out to several parts where that is
+// free, or where the cluster would have fewer than twice kMaxGatheredK.
 template <typename Row>
 struct ThreadMaxima {
   static constexpr int kParts =
-      std::max(2 * kMaxGatheredK / (Row::kBlocks * kThreads), Row::Format::kPerWord);
-  static_assert(kParts <= 2);
+      std::max(DivideUp(2 * kMaxGatheredK, Row::kBlocks* kThreads), Row::Format::kPerWord);
   uint32_t parts[kParts];
 
-  __device__ uint32_t Max() const { return max(parts[0], parts[kParts - 1]); }
+  __device__ uint32_t Max() const {
+    uint32_t level = 0;
+    for (const uint32_t part : parts) level = max(level, part);
+    return level;
+  }
 };
 
 // For each thread and each chunk of its steps, a word that has the highest element. They tell which
@@ -80,22 +84,28 @@ __device__ ThreadMaxima<Row> ScanRow(const Row& row, ScanBatch<Row> batch, Chunk
   using Format = typename Row::Format;
   constexpr int kWords = ThreadMaxima<Row>::kParts / Format::kPerWord;
   const uint32_t edge = row.BitsAt(row.EdgeIndex());
-  uint32_t highest[2] = {Format::kAbsent, Format::kAbsent};
+  uint32_t highest[kWords];
+  for (uint32_t& word : highest) word = Format::kAbsent;
 #pragma unroll 1
   for (int first_step = 0;;) {
     // The chunks of a row that is too long to remember are stored anywhere, and never read.
     const int first_chunk = first_step < kMaxRememberedSteps ? first_step / kChunkSteps : 0;
 #pragma unroll
     for (int chunk = 0; chunk < kScanSteps / kChunkSteps; ++chunk) {
-      uint32_t own[2] = {Format::kAbsent, Format::kAbsent};
+      uint32_t own[kWords];
+      for (uint32_t& word : own) word = Format::kAbsent;
 #pragma unroll
       for (int i = 0; i < kChunkSteps * kVectorWords; ++i) {
         const uint32_t word = batch[chunk * kChunkSteps + i / kVectorWords].words[i % kVectorWords];
         own[i % kWords] = Format::Higher(own[i % kWords], word);
       }
-      chunks[first_chunk + chunk] = kWords == 1 ? own[0] : Format::Higher(own[0], own[1]);
+      uint32_t of_chunk = own[0];
 #pragma unroll
-      for (int i = 0; i < kWords; ++i) highest[i] = Format::Higher(highest[i], own[i]);
+      for (int i = 0; i < kWords; ++i) {
+        highest[i] = Format::Higher(highest[i], own[i]);
+        if (i > 0) of_chunk = Format::Higher(of_chunk, own[i]);
+      }
+      chunks[first_chunk + chunk] = of_chunk;
     }
     first_step += kScanSteps;
     if (first_step >= row.steps()) break;

@@ -7,9 +7,10 @@ constexpr int kThreads = 512;
 constexpr int kWarps = kThreads / 32;
 constexpr int kBlocksPerMultiprocessor = 2;
 
-// A cluster is a power of two of blocks.
-constexpr int kMinClusterBlocks = 2;
+// A cluster has 1, 2, 3, 4, 8 or 16 blocks.
 constexpr int kMaxClusterBlocks = 16;
+constexpr int NextSmallerCluster(int blocks) { return blocks > 4 ? blocks / 2 : blocks - 1; }
+constexpr int NextLargerCluster(int blocks) { return blocks < 4 ? blocks + 1 : blocks * 2; }
 
 // At each step through a row, a thread loads one vector. A scan has a batch of steps in flight.
 constexpr int kVectorBytes = 16;

@@ -4,7 +4,7 @@
 // that is never selected. A Format extends Packed<Element> with what depends on the levels:
 //
 //   kAbsent                 A word of elements of level 0.
-//   kUsualSpread            About how many levels a row's largest few elements span.
+//   kUsualSpread            More levels than a row's largest thousand span, as a rule.
 //   Level(bits)             Of one element.
 //   BitsOf(level)           The inverse.
 //   Higher(highest, word)   Keeps the element of the higher level in each place of a word.
