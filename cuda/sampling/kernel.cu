@@ -69,8 +69,9 @@ cudaError_t Launch(const SampleArguments& arguments, int blocks, int multiproces
   if (kBlocks <= blocks) SORTILEGE_RETURN_IF_ERROR(largest_cluster.Get(prepare, &largest));
   if constexpr (kBlocks > 1) {
     constexpr int kSmaller = select::NextSmallerCluster(kBlocks);
-    if (largest < kBlocks)
+    if (largest < kBlocks) {
       return Launch<Format, kSmaller>(arguments, blocks, multiprocessors, stream);
+    }
   } else if (arguments.vocabulary * sizeof(typename Format::Bits) > kMaxLoneRowBytes) {
     return cudaErrorInvalidClusterSize;
   }

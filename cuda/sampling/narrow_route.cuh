@@ -139,6 +139,7 @@ class NarrowRoute {
       return;
     }
 
+    // Both selections stop at the level of their cut, as cut.cuh explains.
     const auto count_slack = [&](const select::Window& bin) {
       return bin.HasOnlyTies(job_.row) ? UINT32_MAX : 1;
     };

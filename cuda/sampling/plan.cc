@@ -26,8 +26,9 @@ bool ShouldSplit(int rows, int row_bytes, int blocks, bool writes_rows, int mult
   const int steps = Steps(row_bytes, blocks);
   if (Spreads(rows, select::NextLargerCluster(blocks), multiprocessors)) return steps > kFewSteps;
   // With a multiprocessor to each block, long slices pay for the selection only once.
-  if (blocks > 1 && Spreads(rows, blocks, multiprocessors))
+  if (blocks > 1 && Spreads(rows, blocks, multiprocessors)) {
     return steps > select::kMaxRememberedSteps;
+  }
   // Where blocks share them, three to a row would load them unevenly.
   if (blocks == 3) return true;
   // Shorter slices are still in L2 when their winners are read again, or all of them.

@@ -87,7 +87,7 @@ struct SampleArguments {
 
   // For tests, which show that each route is reached and that launch shapes agree.
   RowOutput<int32_t> routes;  // Start at zero, and get the Route and each Detour.
-  int cluster_blocks = 0;     // Overrides the plan's, unless 0.
+  int cluster_blocks = 0;     // Overrides the plan's, unless 0. A lone block refuses a long row.
 };
 
 // Launches on the current device.

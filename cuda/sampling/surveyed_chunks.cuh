@@ -16,7 +16,8 @@ namespace sortilege::sampling {
 template <typename Row>
 class SurveyedChunks {
  public:
-  // Groups are coarser than a scan's chunks, which would loosen the bound of a larger k.
+  // Groups are coarser than a scan's chunks, which would loosen the bound of a larger k. And with
+  // few tiles, some of the bound's own groups would be empty.
   __device__ static bool Suffice(int k, Tiling tiling) {
     return k <= select::kMaxPivotK && tiling.tile_pieces == 1 &&
            tiling.tiles >= 2 * max(Row::kBlocks, 2);

@@ -15,14 +15,14 @@
 
 namespace sortilege::select {
 
-// For a small k the row is folded into one group for each vector of a turn, four to a lane.
+// For a small k the row is folded into about one group for each vector of a turn, four to a lane.
 constexpr int kMaxGroups = kMaxTurnVectors;
 constexpr int kMaxPivotK = kMaxGroups / 2;
 static_assert(kMaxGroups == 4 * kWarpLanes && kMaxGroups <= kThreads);
 
 template <int kBlocks>
 struct BoundStorage {
-  static constexpr int kBlockQuads = kRunVectors<kBlocks> / 4;
+  static constexpr int kBlockQuads = kMaxGroups / 4 / kBlocks;
   static constexpr int kQuads = kBlocks * kBlockQuads;
 
   uint4 block_groups[kBlockQuads];
@@ -41,11 +41,11 @@ struct BoundStorage {
 template <typename Row, typename Meanwhile>
 __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage<Row::kBlocks>& storage,
                                     Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
-  atomicMax(reinterpret_cast<uint32_t*>(storage.block_groups) + threadIdx.x % Row::kRun,
-            thread_max);
-  __syncthreads();
   constexpr int kBlockQuads = BoundStorage<Row::kBlocks>::kBlockQuads;
   constexpr int kQuads = BoundStorage<Row::kBlocks>::kQuads;
+  atomicMax(reinterpret_cast<uint32_t*>(storage.block_groups) + threadIdx.x % (4 * kBlockQuads),
+            thread_max);
+  __syncthreads();
   if (threadIdx.x < kQuads) {
     const int quad = threadIdx.x % kBlockQuads;
     exchange.Send(threadIdx.x / kBlockQuads, &storage.row_groups[Row::Rank() * kBlockQuads + quad],
@@ -64,6 +64,7 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage<Row
   uint32_t reaching = 0;
 #pragma unroll
   for (int i = 0; i < kWarpQuads; ++i) {
+    static_assert(kQuads % kWarpQuads == 0);
     if (kQuads < kWarps * kWarpQuads && Warp() >= kQuads / kWarpQuads) break;
     const uint4 quad = storage.row_groups[Warp() * kWarpQuads + i];
     const uint32_t levels[] = {quad.x, quad.y, quad.z, quad.w};
@@ -82,15 +83,17 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage<Row
 struct BoundBins {
   static constexpr int kBits = 8;
   static constexpr int kEachLane = (1 << kBits) / kWarpLanes;
+  static constexpr uint32_t kNever = UINT32_MAX;
 
   alignas(16) uint32_t counts[1 << kBits];  // The highest levels come first.
 
-  // For the whole block, with a barrier on either side.
+  // For the whole block. A barrier has to follow.
   __device__ void Clear() {
     if (threadIdx.x < 1 << kBits) counts[threadIdx.x] = 0;
   }
 
-  // For a warp. How many bins leave the count short of the goal, and the count with one more.
+  // For a warp. How many bins leave the count short of the goal, and the count with one more bin,
+  // or kNever.
   __device__ uint2 Find(uint32_t goal) const {
     uint32_t running[kEachLane];
 #pragma unroll
@@ -99,7 +102,7 @@ struct BoundBins {
     }
     const uint32_t before = SumBefore(running[kEachLane - 1]);
     uint32_t bins = 0;
-    uint32_t count = UINT32_MAX;
+    uint32_t count = kNever;
 #pragma unroll
     for (const uint32_t own : running) {
       bins += before + own < goal;
@@ -117,6 +120,7 @@ __device__ LevelRange BoundByShares(const ThreadMaxima<Row>& maxima, uint32_t k,
   static_assert(ThreadMaxima<Row>::kParts * kThreads * Row::kBlocks >= kMaxGatheredK,
                 "Too few groups for the largest k");
   const uint32_t share = (k + Row::kBlocks - 1) / Row::kBlocks;
+  const uint32_t close_enough = share + share / 8;
   const uint32_t warp_top = WarpMax(maxima.Max());
   if (Lane() == 0) storage.warp_tops[Warp()] = warp_top;
   bins.Clear();
@@ -134,14 +138,14 @@ __device__ LevelRange BoundByShares(const ThreadMaxima<Row>& maxima, uint32_t k,
     }
     __syncthreads();
     const auto [short_bins, count] = bins.Find(share);
-    if (count == UINT32_MAX) {
+    if (count == BoundBins::kNever) {
       if (low <= 1) break;  // Too few can be selected.
       high = low - 1;
       low = 1;
     } else {
       high -= short_bins << shift;
       low = high - min(high - low, (1u << shift) - 1);
-      if (low == high || count <= share + share / 8) break;
+      if (low == high || count <= close_enough) break;
     }
     __syncthreads();
     bins.Clear();

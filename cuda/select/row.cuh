@@ -29,8 +29,6 @@ struct LevelRange {
 // A turn is one run of vectors for each block of the cluster; see Row::kRun.
 constexpr int kCacheLineBytes = 128;
 constexpr int kMaxTurnVectors = kMaxClusterBlocks * kCacheLineBytes / kVectorBytes;
-template <int kBlocks>
-constexpr int kRunVectors = cuda::std::bit_floor(uint32_t{kMaxTurnVectors / kBlocks});
 
 template <typename RowFormat, int kClusterBlocks>
 class Row {
@@ -48,7 +46,7 @@ class Row {
 
   // Large values crowd at neighbouring indices, so the blocks take turns, in runs of this many
   // vectors. In the largest cluster a run is one cache line.
-  static constexpr int kRun = kRunVectors<kBlocks>;
+  static constexpr int kRun = cuda::std::bit_floor(uint32_t{kMaxTurnVectors / kBlocks});
 
   __device__ Row(const Bits* elements, int length) : elements_(elements), length_(length) {
     index_bits_ = cuda::std::bit_width(uint32_t(length - 1));
