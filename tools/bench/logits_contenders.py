@@ -125,15 +125,26 @@ class Contenders:
         if len(self._kinds) > 1 or self._order != "sequential" or (top_k is None and top_p is None):
             return {}
         masks: dict[str, Callable[[int], Tensor]] = {}
-        has_flashinfer = "flashinfer" in names and top_p is None
-        if has_flashinfer and (sampling := report.import_peer("flashinfer.sampling")):
-            masks["flashinfer mask"] = lambda call: sampling.top_k_mask_logits(inputs[call], top_k)
+        if "flashinfer" in names and (sampling := report.import_peer("flashinfer.sampling")):
+
+            def flashinfer(call: int) -> Any:
+                """For top-p it has only a filter of probabilities."""
+                rows = inputs[call]
+                rows = rows if top_k is None else sampling.top_k_mask_logits(rows, top_k)
+                if top_p is None:
+                    return rows
+                return sampling.top_p_renorm_probs(_softmax(rows, self._temperature), top_p)
+
+            masks["flashinfer mask"] = flashinfer
         if "vllm" in names and (vllm := report.import_peer("vllm.v1.sample.ops.topk_topp_triton")):
             masks["vllm mask"] = lambda call: vllm.apply_top_k_top_p_triton(
                 _scaled(inputs[call], self._temperature), top_k, top_p
             )
         for name, mask in masks.items():
-            self._check(name, mask(0).nan_to_num(neginf=torch.inf).argmin(1))
+            kept = mask(0)
+            gives_probs = name == "flashinfer mask" and top_p is not None
+            is_kept = kept > 0 if gives_probs else kept.isfinite()
+            self._check(name, inputs[0].where(is_kept, torch.inf).argmin(1))
         return dict(masks)
 
     def _check(self, name: str, tokens: object) -> None:
