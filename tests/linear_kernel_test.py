@@ -91,13 +91,22 @@ def test_any_tiling(weight_is_left, rows, cluster, tokens, features, depth):
         pytest.param((False, 128, 256, 1, 1), (130, 272, 512), id="ring_wraps"),
         pytest.param((False, 72, 80, 2, 2), (150, 176, 1024), id="multicast_with_idle_tiles"),
         pytest.param((True, 144, 2, 1, 1), (600, 144, 64), id="storers"),
-        pytest.param((False, 192, 112, 1, 1), (200, 7504, 192), id="shared_tray"),
+        pytest.param((False, 192, 112, 1, 1), (192, 14_912, 192), id="shared_tray"),
         pytest.param((False, 2, 8, 1, 1), (150, 11, 64), id="storers_by_element"),
         pytest.param((False, 1, 8, 1, 2), (4099, 16, 64), id="several_panels"),
     ],
 )
 def test_each_rare_branch(tiling, shape):
     check_tiling(tiling, shape)
+
+
+@pytest.mark.parametrize("dtype", SHORT_DTYPES)
+@pytest.mark.parametrize(
+    ("tiling", "shape"),
+    [((False, 192, 112, 1, 2), (190, 45_008, 704)), ((True, 128, 224, 2, 1), (222, 45_008, 704))],
+)
+def test_a_tray_is_shared_for_several_tiles(tiling, shape, dtype):
+    check_tiling(tiling, shape, dtype)
 
 
 BATCHES = [1, 2, 4, 7, 16, 17, 33, 48, 64, 65, 93, 128, 129, 172, 200, 256, 289, 492, 972, 2053]

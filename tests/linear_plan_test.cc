@@ -92,11 +92,11 @@ void CheckChoices() {
   }
 }
 
-// linear_kernel_test.py counts on these, of which the last two have three tiles for some blocks.
+// linear_kernel_test.py counts on these.
 void CheckSharedTrays() {
-  const std::pair<Tiling, Problem> cases[] = {{{false, 192, 112, 1, 1}, {200, 7504, 192}},
-                                              {{false, 192, 112, 1, 1}, {5968, 1024, 704}},
-                                              {{true, 128, 224, 1, 1}, {2032, 3984, 704}}};
+  const std::pair<Tiling, Problem> cases[] = {{{false, 192, 112, 1, 1}, {192, 14'912, 192}},
+                                              {{false, 192, 112, 1, 2}, {190, 45'008, 704}},
+                                              {{true, 128, 224, 2, 1}, {222, 45'008, 704}}};
   for (const auto& [tiling, problem] : cases) {
     Expect(LayOut(tiling, problem, kH100).shares_tray(), "the warpgroups share a tray", problem,
            kH100);

@@ -109,7 +109,10 @@ double Overhead(const Plan& plan, const Work& work) {
   constexpr double kForClusterDoubling = 225;
   constexpr double kForLastStore = 2.7;  // For each warpgroup and row of the width.
   constexpr double kForLargerOnRight = 71;
-  return kForRound * work.rounds + kForBlock * plan.clusters * plan.cluster_blocks() +
+  constexpr double kForTrayWait = 500;
+  const double tray_waits = (work.rounds - 1) * (plan.warpgroups - plan.trays);
+  return kForRound * work.rounds + kForTrayWait * tray_waits +
+         kForBlock * plan.clusters * plan.cluster_blocks() +
          kForClusterDoubling * std::log2(plan.cluster_blocks()) +
          kForLastStore * plan.warpgroups * plan.width + kForLargerOnRight * !plan.left_is_larger();
 }

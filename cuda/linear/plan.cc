@@ -75,10 +75,13 @@ void LayOutSharedMemory(Plan& plan) {
     const int64_t loads = int64_t{rounds} * DivideUp(plan.slices, slices);
     return std::min<int64_t>(std::min(kMaxStages, room / plan.stage_bytes), loads);
   };
-  // Warpgroups that share a tray wait for each other, which pays only if it deepens a short ring.
+  // Warpgroups that share a tray wait for each other, which pays only if it deepens a short ring
+  // that has to wait for memory.
   constexpr int kShortRing = 4;
   const int stages_unshared = stages_beside(plan.warpgroups);
-  const bool shares = stages_unshared <= kShortRing && stages_beside(1) > stages_unshared;
+  const bool streams = plan.left.is_read_once || plan.right.is_read_once;
+  const bool shares =
+      streams && stages_unshared <= kShortRing && stages_beside(1) > stages_unshared;
   plan.trays = shares ? 1 : plan.warpgroups;
   plan.stages = stages_beside(plan.trays);
   plan.trays_offset = kFirstStageOffset + plan.stages * plan.stage_bytes;
@@ -120,8 +123,8 @@ Plan LayOut(const Tiling& tiling, const Problem& problem, const Device& device) 
 
   plan.stage_slices = StageSlices(plan);
   SizeTrays(plan);
-  LayOutSharedMemory(plan);
   PlanCaching(plan);
+  LayOutSharedMemory(plan);
   return plan;
 }
 
