@@ -1,6 +1,7 @@
 """The kernel itself: every route and launch shape draws the token that a float64 race draws."""
 
 import enum
+import math
 
 import numpy as np
 import pytest
@@ -40,6 +41,10 @@ class Detour(enum.IntFlag):
     SURPLUS_TIES_AT_CUT = 1 << 13
     SETTLE_TIES = 1 << 14
     TALLY = 1 << 15
+    NO_TALLY_ACROSS_ZERO = 1 << 16
+    NO_TALLY_OF_MANY_STRETCHES = 1 << 17
+    SIEVE_AMONG_TIES = 1 << 18
+    BOUND_IN_LATER_PASS = 1 << 19
 
 
 ROUTE_BITS = 0xFF
@@ -200,7 +205,7 @@ def test_each_way_to_decide_among_candidates(k, count):
 def test_those_ways_are_reached(k, count, detour):
     logits = torch.full((1, 9000), -torch.inf, device="cuda")
     logits[:, 4096 : 4096 + count] = 0
-    assert detours(logits, [{"top_k": k, "top_p": 0.77}]) == [detour]
+    assert detours(logits, [{"top_k": k, "top_p": 0.77}])[0] & ~Detour.BOUND_IN_LATER_PASS == detour
 
 
 @pytest.mark.sanitize
@@ -294,7 +299,26 @@ def test_levels_of_both_signs_are_not_tallied_together(top_p):
     # A window this close to zero has few enough levels. Top-p cuts above, at and below the zeros.
     bits = torch.tensor([2, 0, -0x8000, 2 - 0x8000], dtype=torch.int16, device="cuda")
     logits = bits.repeat(5000).view(torch.bfloat16)[None]
-    check_mixes(logits, [{"top_p": top_p, "temperature": 1e-38}], "sequential", sizes=[2])
+    rows = [{"top_p": top_p, "temperature": 1e-38}]
+    check_mixes(logits, rows, "sequential", sizes=[2])
+    assert bool(detours(logits, rows, "score")[0] & Detour.NO_TALLY_ACROSS_ZERO) == (top_p > 0.2)
+
+
+@pytest.mark.parametrize(("levels", "is_tallied"), [(2, False), (4, True)])
+def test_a_tally_has_at_most_256_stretches(levels, is_tallied):
+    # The bins are shared out among the levels, and min-p leaves the window only these.
+    logits = (128 + torch.arange(600_000, device="cuda") % levels).bfloat16()[None]
+    rows = [{"top_p": 0.999, "min_p": math.exp(0.5 - levels)}]
+    check_mixes(logits, rows, "sequential", sizes=[2, 8])
+    taken = detours(logits, rows, "score")[0] & (Detour.TALLY | Detour.NO_TALLY_OF_MANY_STRETCHES)
+    assert taken == (Detour.TALLY if is_tallied else Detour.NO_TALLY_OF_MANY_STRETCHES)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_cut_through_ties_reads_only_their_part_of_the_row(dtype):
+    logits = (torch.arange(100_000, device="cuda") % 3).to(dtype)[None]
+    check_mixes(logits, [{"top_p": 0.3}], "sequential")
+    assert detours(logits, [{"top_p": 0.3}], "filter")[0] & Detour.SIEVE_AMONG_TIES
 
 
 @pytest.mark.parametrize("vocabulary", [50_257, 700_001])
@@ -383,6 +407,7 @@ def test_a_large_k_whose_bound_is_not_near_the_top(others, dtype):
         logits[logits < 500] = -torch.inf
     routes = check_mixes(logits, [{"top_k": 200}, {"top_k": 1000}], "sequential")
     assert routes == {blocks: [Route.GATHER] * 2 for blocks in CLUSTER_SIZES}
+    assert detours(logits[:1], [{"top_k": 1000}])[0] & Detour.BOUND_IN_LATER_PASS
 
 
 def test_a_lone_block_takes_rows_up_to_its_limit():

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cub/warp/warp_scan.cuh>
 
 namespace sortilege {
 
@@ -54,6 +55,15 @@ __device__ inline float WarpSum(float value) {
     value += __shfl_xor_sync(kAllLanes, value, distance);
   }
   return value;
+}
+
+// The sum over the lanes before this one.
+template <typename Amount>
+__device__ Amount SumBefore(Amount amount) {
+  typename cub::WarpScan<Amount>::TempStorage unused;  // A whole warp scans by shuffles.
+  Amount before;
+  cub::WarpScan<Amount>(unused).ExclusiveSum(amount, before);
+  return before;
 }
 
 // Bit i is set where lane i's predicate holds.

@@ -74,7 +74,8 @@ class NarrowRoute {
       job_.NoteKept({largest, MassOf(1)});
       range.top = row.LevelOf(largest);
     } else {
-      range = select::BoundRow(maxima, k_, lasting_.bound, storage_.bins, job_.exchange, meanwhile);
+      range = select::BoundRow(maxima, k_, lasting_.bound, storage_.bins, job_.exchange, meanwhile,
+                               [&] { job_.Report(Detour::kBoundInLaterPass); });
     }
     job_.PrefetchNextRow();
     if (has_nan || !IsValidTop<Format>(range.top)) return;

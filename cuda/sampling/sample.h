@@ -57,6 +57,10 @@ enum class Detour : int32_t {
   kSurplusTiesAtCut = 1 << 13,
   kSettleTies = 1 << 14,
   kTally = 1 << 15,
+  kNoTallyAcrossZero = 1 << 16,
+  kNoTallyOfManyStretches = 1 << 17,
+  kSieveAmongTies = 1 << 18,
+  kBoundInLaterPass = 1 << 19,
 };
 
 template <typename Value>

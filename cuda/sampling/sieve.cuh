@@ -23,6 +23,7 @@ __device__ __forceinline__ void SieveGroups(const Job<Row>& job, SurveyNotes& no
   const auto tiles = job.own_tiles();
   // Between two ties, the tokens lie in a part of the row.
   const bool are_ties = ceiling != kNoCeiling && row.LevelOf(least) == row.LevelOf(ceiling);
+  if (are_ties) job.Report(Detour::kSieveAmongTies);
   const int first_index = are_ties ? row.IndexOf(ceiling) : 0;
   const int last_index = are_ties ? row.IndexOf(least) : INT32_MAX;
   const auto is_wanted = [&](int tile) {

@@ -77,7 +77,7 @@ class SortedCandidates {
       running[i + 1] =
           running[i] + (entries[i].key >= least_measured ? MassOf(entries[i].weight) : 0);
     }
-    const Mass before = select::SumBefore(running[kEachLane]);
+    const Mass before = SumBefore(running[kEachLane]);
     const Mass measured = order == Order::kJoint ? whole_mass : WarpSum(running[kEachLane]);
     const Mass goal = job_.HasTopP() ? job_.TopPGoal(measured) : kNoGoal;
 

@@ -39,8 +39,10 @@ class Tally {
     const bool has_whole_pieces = Members<Row>::kPieceElements >> window_.shift <= 1;
     // On one side of zero, the bits of the elements run in step with their levels.
     const bool has_one_sign = IsPositive() || above_ < kLevelOfZero;
-    return has_whole_levels && has_whole_pieces && has_one_sign && stretch_bits_ >= 0 &&
-           stretch_bits_ <= kMaxStretchBits;
+    if (!has_whole_levels || !has_whole_pieces || stretch_bits_ < 0) return false;
+    if (has_one_sign && stretch_bits_ <= kMaxStretchBits) return true;
+    job_.Report(has_one_sign ? Detour::kNoTallyOfManyStretches : Detour::kNoTallyAcrossZero);
+    return false;
   }
 
   // For the whole block.

@@ -113,10 +113,11 @@ struct BoundBins {
 };
 
 // Each block finds a level that its share of k reaches, and the least of those is the bound.
-template <typename Row, typename Meanwhile>
+template <typename Row, typename Meanwhile, typename OnRepeat>
 __device__ LevelRange BoundByShares(const ThreadMaxima<Row>& maxima, uint32_t k,
                                     BoundStorage<Row::kBlocks>& storage, BoundBins& bins,
-                                    Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
+                                    Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile,
+                                    OnRepeat on_repeat) {
   static_assert(ThreadMaxima<Row>::kParts * kThreads * Row::kBlocks >= kMaxGatheredK,
                 "Too few groups for the largest k");
   const uint32_t share = (k + Row::kBlocks - 1) / Row::kBlocks;
@@ -147,6 +148,7 @@ __device__ LevelRange BoundByShares(const ThreadMaxima<Row>& maxima, uint32_t k,
       low = high - min(high - low, (1u << shift) - 1);
       if (low == high || count <= close_enough) break;
     }
+    on_repeat();
     __syncthreads();
     bins.Clear();
     __syncthreads();
@@ -159,14 +161,15 @@ __device__ LevelRange BoundByShares(const ThreadMaxima<Row>& maxima, uint32_t k,
 }
 
 // At least k elements reach the bound, or else it is 1 and all that can be selected reach it.
-// Calls `meanwhile` while messages travel.
-template <typename Row, typename Meanwhile>
+// Calls `meanwhile` while messages travel, and `on_repeat` before each pass after the first.
+template <typename Row, typename Meanwhile, typename OnRepeat>
 __device__ LevelRange BoundRow(const ThreadMaxima<Row>& maxima, int k,
                                BoundStorage<Row::kBlocks>& storage, BoundBins& bins,
-                               Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile) {
-  const LevelRange range = k <= kMaxPivotK
-                               ? BoundByPivots<Row>(maxima.Max(), k, storage, exchange, meanwhile)
-                               : BoundByShares(maxima, k, storage, bins, exchange, meanwhile);
+                               Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile,
+                               OnRepeat on_repeat) {
+  const LevelRange range =
+      k <= kMaxPivotK ? BoundByPivots<Row>(maxima.Max(), k, storage, exchange, meanwhile)
+                      : BoundByShares(maxima, k, storage, bins, exchange, meanwhile, on_repeat);
   return {max(range.bound, 1u), range.top};
 }
 

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cub/warp/warp_scan.cuh>
 
 #include "cuda/common/messages.cuh"
 #include "cuda/common/warp.cuh"
@@ -30,15 +29,6 @@ __device__ inline void AddToShared(uint64_t* counter, uint64_t amount) {
   auto* words = reinterpret_cast<uint32_t*>(counter);
   const uint32_t high = (amount + atomicAdd(&words[0], uint32_t(amount))) >> 32;
   if (high != 0) atomicAdd(&words[1], high);
-}
-
-// The sum over the lanes before this one.
-template <typename Amount>
-__device__ Amount SumBefore(Amount amount) {
-  typename cub::WarpScan<Amount>::TempStorage unused;  // A whole warp scans by shuffles.
-  Amount before;
-  cub::WarpScan<Amount>(unused).ExclusiveSum(amount, before);
-  return before;
 }
 
 // One block's, with a bin for each thread.
