@@ -307,7 +307,7 @@ def test_levels_of_both_signs_are_not_tallied_together(top_p):
 @pytest.mark.parametrize(("levels", "is_tallied"), [(2, False), (4, True)])
 def test_a_tally_has_at_most_256_stretches(levels, is_tallied):
     # The bins are shared out among the levels, and min-p leaves the window only these.
-    logits = (128 + torch.arange(600_000, device="cuda") % levels).bfloat16()[None]
+    logits = (140 + torch.arange(600_000, device="cuda") % levels).bfloat16()[None]
     rows = [{"top_p": 0.999, "min_p": math.exp(0.5 - levels)}]
     check_mixes(logits, rows, "sequential", sizes=[2, 8])
     taken = detours(logits, rows, "score")[0] & (Detour.TALLY | Detour.NO_TALLY_OF_MANY_STRETCHES)
