@@ -34,3 +34,14 @@ pybind_library(
         "//cuda/linear",
     ],
 )
+
+pybind_library(
+    name = "sort",
+    srcs = ["sort.cc"],
+    hdrs = ["sort.h"],
+    deps = [
+        ":tensor",
+        "//cuda/sort",
+        "//cuda/sort:plan",
+    ],
+)

@@ -5,9 +5,11 @@
 
 #include "cc/linear.h"
 #include "cc/sampling.h"
+#include "cc/sort.h"
 
 PYBIND11_MODULE(_kernels, module) {
   module.attr("CUDA_VERSION") = CUDART_VERSION;
   sortilege::BindLinear(module);
   sortilege::BindSampling(module);
+  sortilege::BindSort(module);
 }

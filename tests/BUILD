@@ -10,10 +10,12 @@ py_library(
         "graphs.py",
         "linear_cases.py",
         "oracle.py",
+        "sort_cases.py",
     ],
     deps = [
         "//py/sortilege",
         "//tools/bench:rows",
+        "//tools/bench:values",
     ],
 )
 
@@ -131,6 +133,30 @@ cc_test(
         "//cuda/select:shape",
     ],
 )
+
+pytest_file(name = "sort_arguments_test")
+
+pytest_file(name = "sort_compile_test")
+
+pytest_file(
+    name = "sort_kernel_test",
+    cpu = False,
+)
+
+cc_test(
+    name = "sort_plan_test",
+    size = "small",
+    srcs = ["sort_plan_test.cc"],
+    linkstatic = True,
+    deps = ["//cuda/sort:plan"],
+)
+
+pytest_file(
+    name = "sort_streams_test",
+    cpu = False,
+)
+
+pytest_file(name = "sort_test")
 
 pytest_file(name = "streams_test")
 

@@ -60,6 +60,7 @@ def test_the_bundle_runs_the_quickstart(tmp_path):
     assert "portable" in output
     assert "agrees with torch.topk" in output
     assert "gated_linear agree with" in output
+    assert "agrees with torch.sort" in output
 
 
 def test_the_bundle_fails_without_a_gpu(tmp_path):

@@ -6,6 +6,13 @@
 
 namespace sortilege {
 
+__device__ inline uint32_t LoadOr(bool condition, const uint16_t* address, uint32_t word) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
+               : "+r"(word)
+               : "l"(address), "r"(uint32_t{condition}));
+  return word;
+}
+
 __device__ inline uint32_t LoadOr(bool condition, const uint32_t* address, uint32_t word) {
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u32 %0, [%1]; }"
                : "+r"(word)

@@ -26,6 +26,31 @@ struct Maximum {
   }
 };
 
+// A word from each thread of a block. Several of these can share the barrier that has to come
+// between Offer and the other methods. Another has to come before the next Offer.
+template <int kWarps, typename OverWarp = Sum>
+class WarpResults {
+ public:
+  __device__ void Offer(uint32_t word) {
+    word = OverWarp()(word);
+    if (Lane() == 0) words_[Warp()] = word;
+  }
+
+  __device__ uint32_t OverBlock() const { return OverWarpsBefore(kWarps); }
+
+  // The sum over the threads before this one, which offered `word`.
+  __device__ uint32_t Before(uint32_t word) const {
+    return OverWarpsBefore(Warp()) + SumBefore(word);
+  }
+
+ private:
+  __device__ uint32_t OverWarpsBefore(int warp) const {
+    return OverWarp()(Lane() < warp ? words_[Lane()] : 0);
+  }
+
+  uint32_t words_[kWarps];
+};
+
 template <int kWarps>
 class Reducer {
  public:

@@ -93,6 +93,14 @@ def show_linear(x: Tensor, weight: Tensor) -> None:
     show_times(lambda: sl.linear(x, weight), lambda: F.linear(x, weight))
 
 
+def show_sort(x: Tensor) -> None:
+    if not torch.equal(sl.sort_values(x), x.sort().values):
+        raise SystemExit("sort_values disagrees with torch.sort")
+    print(f"sort_values({list(x.shape)})")
+    print("  agrees with torch.sort")
+    show_times(lambda: sl.sort_values(x), lambda: x.sort().values)
+
+
 def main(_: list[str]) -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda" and torch.cuda.get_device_capability() == (9, 0):
@@ -107,6 +115,7 @@ def main(_: list[str]) -> None:
     x = torch.randn(_BATCH.value, _DEPTH, device=device)
     weight = torch.randn(_FEATURES, _DEPTH, device=device) / _DEPTH**0.5
     show_linear(x.bfloat16(), weight.bfloat16())
+    show_sort(logits.flatten())
 
 
 if __name__ == "__main__":

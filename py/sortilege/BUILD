@@ -13,6 +13,7 @@ pybind_extension(
     deps = [
         "//cc:linear",
         "//cc:sampling",
+        "//cc:sort",
     ],
 )
 

@@ -11,6 +11,7 @@ from sortilege.sampling import (
     sample_from_probs,
     sample_with_logprobs,
 )
+from sortilege.sorting import sort_values
 
 __all__ = [
     "Linear",
@@ -24,4 +25,5 @@ __all__ = [
     "sample",
     "sample_from_probs",
     "sample_with_logprobs",
+    "sort_values",
 ]

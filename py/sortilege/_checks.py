@@ -4,6 +4,7 @@ import numbers
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 INT64_MIN = -(2**63)
 INT64_MAX = 2**63 - 1
@@ -50,6 +51,13 @@ def may_need_gradient(*values: object) -> bool:
     return torch._C._are_functorch_transforms_active()
 
 
+def refuse_forward_mode(subject: str) -> None:
+    # PyTorch would give a custom operator's result a tangent of zero. Looking for tangents is not
+    # enough, since that of an outer transform is hidden.
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError(f"Sortilege's {subject} no forward-mode derivative")
+
+
 def as_integer(name: str, value: object, expected: str = "an int") -> int:
     """Accepts Python, NumPy and symbolic integers, and no bools."""
     if isinstance(value, (int, torch.SymInt)) and not isinstance(value, bool):
@@ -64,6 +72,8 @@ def check_out(
 ) -> None:
     check_like("out", out, shape, device)
     check_dtype("out", out, dtype, "the result")
+    if not torch.compiler.is_compiling() and out.is_neg():
+        raise ValueError("out must be a plain view, got one that negates, such as z.conj().imag")
     if not out.is_contiguous() and _repeats_elements(out):
         raise ValueError(
             f"out must have memory of its own for each element, got shape {list(out.shape)} "

@@ -29,3 +29,19 @@ def run_linear(
     tiling: tuple[bool, int, int, int, int] | None,
     /,
 ) -> bool: ...
+
+class SortPlan:
+    scratch_bytes: int
+    def __init__(
+        self, length: int, element_bytes: int, multiprocessors: int, allows_twins: bool = True
+    ) -> None: ...
+    def kind(self) -> tuple[int, ...]: ...
+    def sampled_indices(self) -> list[int]: ...
+    def run(
+        self,
+        rows: Tensor,
+        out: Tensor,
+        descending: bool,
+        scratch: Tensor | None,
+        detours: Tensor | None = None,
+    ) -> None: ...

@@ -6,6 +6,7 @@ import torch
 
 SAMPLING_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 LINEAR_DTYPES = (torch.float16, torch.bfloat16)
+SORTING_DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.int32)
 
 
 @functools.cache

@@ -4,7 +4,6 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from sortilege import _checks, _linear_ops
 from sortilege.portable.linear import ACTIVATIONS
@@ -108,10 +107,7 @@ def _check_factors(x: Tensor, weight: Tensor) -> tuple[torch.device, int]:
             f"x must have shape [..., {weight_shape[1]}] to fit a weight of shape "
             f"{list(weight_shape)}, got {list(x_shape)}"
         )
-    # PyTorch would give a custom operator's result a tangent of zero. Looking for tangents is not
-    # enough, since that of an outer transform is hidden.
-    if forward_ad._current_level >= 0:
-        raise NotImplementedError("Sortilege's linear layers have no forward-mode derivative")
+    _checks.refuse_forward_mode("linear layers have")
     return device, weight_shape[0]
 
 

@@ -10,11 +10,21 @@ cuda_library(
     hdrs = ["read.h"],
 )
 
+cuda_library(
+    name = "cub_sort",
+    srcs = ["cub_sort.cu"],
+    hdrs = ["cub_sort.h"],
+    # One of CUB's kernels spills, which would otherwise fail the build.
+    copts = ["-Xptxas=--disable-warnings"],
+    deps = ["//cuda/common:dtype"],
+)
+
 pybind_extension(
     name = "_baselines",
     srcs = ["baselines.cc"],
     linkopts = ["-Wl,--exclude-libs,ALL"],
     deps = [
+        ":cub_sort",
         ":read",
         "//cc:tensor",
     ],
@@ -79,6 +89,21 @@ py_binary(
     name = "layer",
     srcs = ["layer.py"],
     deps = [":linear_contenders"],
+)
+
+py_library(
+    name = "values",
+    srcs = ["values.py"],
+    deps = ["//py/sortilege"],
+)
+
+py_binary(
+    name = "sort",
+    srcs = ["sort.py"],
+    deps = [
+        ":harness",
+        ":values",
+    ],
 )
 
 py_binary(

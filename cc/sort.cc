@@ -1,0 +1,104 @@
+#include "cc/sort.h"
+
+#include <pybind11/stl.h>
+
+#include <tuple>
+#include <vector>
+
+#include "cc/tensor.h"
+#include "cuda/sort/plan.h"
+#include "cuda/sort/sort.h"
+
+namespace sortilege {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+// A plan, with what it was made for.
+struct SortPlan {
+  SortPlan(int length, int element_bytes, int multiprocessors, bool allows_twins)
+      : length(length), element_bytes(element_bytes) {
+    Require(length >= 1 && (element_bytes == 2 || element_bytes == 4), "a row of 16 or 32 bits");
+    Require(multiprocessors >= 1, "a multiprocessor");
+    plan = sort::MakePlan(length, element_bytes, multiprocessors, allows_twins);
+    sort::Scratch unused;
+    scratch_bytes = sort::LayOutScratch(plan, length, nullptr, &unused);
+  }
+
+  // For tests: it differs wherever other kernels run, or run another way.
+  auto Kind() const {
+    return std::tuple(int(plan.method), int(plan.size), int(plan.tile_size), plan.sample_blocks,
+                      plan.tiles > sort::Large::kSectionTiles);
+  }
+
+  // For tests and benchmarks, which build data against the sample.
+  std::vector<uint32_t> SampledIndices() const {
+    std::vector<uint32_t> indices(sort::CountSamples(plan));
+    for (size_t i = 0; i < indices.size(); ++i) indices[i] = sort::SampledIndex(plan, length, i);
+    return indices;
+  }
+
+  int length;
+  int element_bytes;
+  sort::Plan plan;
+  int64_t scratch_bytes;
+};
+
+// Of a contiguous tensor.
+int64_t CountElements(const TensorView& tensor) {
+  int64_t count = 1;
+  for (int axis = tensor.rank() - 1; axis >= 0; --axis) {
+    Require(tensor.size(axis) == 1 || tensor.stride(axis) == count, "contiguous tensors");
+    count *= tensor.size(axis);
+  }
+  return count;
+}
+
+// The memory of an int32 tensor that has at least that many bytes.
+void* WordsOf(py::handle tensor, int64_t bytes, int device) {
+  const TensorView words(tensor);
+  Require(words.dtype() == Dtype::kInt32 && words.device() == device &&
+              CountElements(words) * int64_t{sizeof(int32_t)} >= bytes,
+          "enough int32 words, on the input's device");
+  return words.data();
+}
+
+void RunSort(const SortPlan& planned, py::handle rows_tensor, py::handle out_tensor,
+             bool is_descending, py::handle scratch, py::handle detours) {
+  const TensorView rows(rows_tensor);
+  const TensorView out(out_tensor);
+  const int64_t elements = CountElements(rows);
+  Require(elements % planned.length == 0 && ElementBytes(rows.dtype()) == planned.element_bytes,
+          "rows that suit the plan");
+  Require(CountElements(out) == elements && out.dtype() == rows.dtype() &&
+              out.device() == rows.device(),
+          "an output like the input");
+  sort::SortArguments arguments = {rows.data(),    out.data(),
+                                   rows.dtype(),   elements / planned.length,
+                                   planned.length, is_descending};
+  if (planned.scratch_bytes != 0) {
+    arguments.scratch = WordsOf(scratch, planned.scratch_bytes, rows.device());
+    Require(uintptr_t(arguments.scratch) % sort::kScratchAlignment == 0, "aligned scratch");
+  }
+  if (!detours.is_none()) {
+    arguments.detours = static_cast<int32_t*>(WordsOf(detours, sizeof(int32_t), rows.device()));
+  }
+  const DeviceScope device(rows.device());
+  device.Launch([&](cudaStream_t stream) { return sort::Sort(arguments, planned.plan, stream); });
+}
+
+}  // namespace
+
+void BindSort(py::module_& module) {
+  py::class_<SortPlan>(module, "SortPlan")
+      .def(py::init<int, int, int, bool>(), "length"_a, "element_bytes"_a, "multiprocessors"_a,
+           "allows_twins"_a = true)
+      .def_readonly("scratch_bytes", &SortPlan::scratch_bytes)
+      .def("kind", &SortPlan::Kind)
+      .def("sampled_indices", &SortPlan::SampledIndices)
+      .def("run", &RunSort, "rows"_a, "out"_a, "descending"_a, "scratch"_a,
+           "detours"_a = py::none());
+}
+
+}  // namespace sortilege

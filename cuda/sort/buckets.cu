@@ -1,0 +1,152 @@
+// The second pass over a long row: a block gathers a bucket, sorts it and writes it out.
+//
+// The blocks work on neighbouring buckets at once, so together they read a long stretch of each
+// tile. A bucket that is too large is only listed, and the blocks then go on to overflow.cuh.
+
+#include "cuda/common/cluster.cuh"
+#include "cuda/sort/block_sort.cuh"
+#include "cuda/sort/digits.cuh"
+#include "cuda/sort/gather.cuh"
+#include "cuda/sort/job.cuh"
+#include "cuda/sort/lists.cuh"
+#include "cuda/sort/overflow.cuh"
+
+namespace sortilege::sort {
+namespace {
+
+template <typename Shape>
+class BucketSorter {
+ public:
+  using Storage = typename OverflowSorter<Shape>::Storage;
+
+  __device__ explicit BucketSorter(const Job& job)
+      : job_(job), storage_(DynamicShared<Storage>()) {}
+
+  __device__ __forceinline__ void Run() {
+    AwaitPredecessor();
+    AdmitSuccessor();
+    if (threadIdx.x == 0) atomicAdd(&agenda().started_blocks, 1);
+    SortOwnBuckets();
+    if (AwaitLists()) OverflowSorter<Shape>(job_, storage_).Run();
+    AwaitBulkStores();
+  }
+
+ private:
+  __device__ Agenda& agenda() const { return *job_.parts.agenda; }
+
+  __device__ __forceinline__ void SortOwnBuckets() {
+    Runs<Shape> runs(job_, blockIdx.x, 0);
+    Stretch stretch = StretchOfWave(gridDim.x);
+    for (int bucket = blockIdx.x; bucket < job_.buckets; bucket += gridDim.x) {
+      // Any sooner, and L2 would drop much of the prefetch before its use.
+      const auto look_ahead = [&] {
+        Prefetch(stretch);
+        runs = {job_, int(bucket + gridDim.x), 0};
+        stretch = StretchOfWave(bucket - blockIdx.x + 2 * gridDim.x);
+      };
+      Gather<Shape> gather(job_, storage_.gather, runs);
+      const Span span = gather.span();
+      const bool fits = span.count <= Shape::kCapacity && job_.tiles <= Shape::kSectionTiles;
+      if (fits && threadIdx.x == 0) atomicAdd(&agenda().seen_buckets, 1);
+      if (fits && span.count != 0) {
+        BlockSort<Shape>(job_, storage_.sort)
+            .SortIntoOutput(gather.Load(0, span.count), span.start, look_ahead);
+        continue;
+      }
+      if (!fits) ListSegment(bucket);
+      stretch = {};  // The next wave is likely not to be read either.
+      look_ahead();
+      __syncthreads();
+    }
+  }
+
+  // Returns whether this block has to help with an overflow. It leaves that to others if some have
+  // yet to start, since they may need its room on the GPU. The last to start always stays.
+  __device__ bool AwaitLists() const {
+    bool helps = false;
+    if (threadIdx.x == 0) {
+      // The block's loads from the tiles have all returned.
+      atomicAdd(&agenda().finished_blocks, 1);
+      while (true) {
+        const uint32_t started = Atomic(agenda().started_blocks).load(cuda::memory_order_relaxed);
+        if (Atomic(agenda().seen_buckets).load(cuda::memory_order_acquire) == job_.buckets) {
+          helps = agenda().levels[0].pieces != 0;
+          break;
+        }
+        if (started != gridDim.x) break;
+      }
+    }
+    return Uniform(__syncthreads_or(helps));
+  }
+
+  // Some of a tile's keys.
+  struct Stretch {
+    uint32_t start;
+    uint32_t end;
+  };
+
+  // The threads of all the blocks share the tiles out, to prefetch them.
+  __device__ int OwnTile() const { return (Lane() * kWarps + Warp()) * gridDim.x + blockIdx.x; }
+
+  // What the wave that starts with that bucket reads of this thread's tile.
+  __device__ Stretch StretchOfWave(int bucket) const {
+    if (Shape::kResidentBlocks > 1) return {};  // The other block has work meanwhile.
+    const bool is_read = bucket < job_.buckets && OwnTile() < job_.tiles;
+    const int end = min(bucket + gridDim.x, job_.buckets);
+    return {LoadOr(is_read, RunStart(job_, bucket, OwnTile()), 0),
+            LoadOr(is_read, RunStart(job_, end, OwnTile()), 0)};
+  }
+
+  __device__ void Prefetch(Stretch stretch) const {
+    if (stretch.start == stretch.end) return;
+    const uint32_t* tile = job_.parts.keys + int64_t{OwnTile()} * job_.tile_keys;
+    PrefetchIntoL2(tile + stretch.start, tile + stretch.end);
+  }
+
+  // Its window is a guess, from the section that has the most of its keys.
+  __device__ __forceinline__ void ListSegment(int bucket) {
+    Report(job_, job_.tiles > Shape::kSectionTiles ? Detour::kSeveralSections : Detour::kOverflow);
+    const Lists<Shape> lists(job_, 0);
+    const bool is_listing = IsFirstWarp();
+    const uint32_t segment = is_listing ? lists.AddSegment() : 0;
+    Span span = {};
+    uint32_t most = 0;
+    uint32_t samples[4] = {};
+#pragma unroll 1
+    for (int section = 0; section * Shape::kSectionTiles < job_.tiles; ++section) {
+      __syncthreads();
+      const Gather<Shape> gather(job_, storage_.gather, {job_, bucket, section});
+      const Span part = gather.span();
+      if (part.count > most) gather.Sample(samples);
+      most = max(most, part.count);
+      if (is_listing) lists.AddPieces(segment, {span.count, part.count}, section);
+      span = {span.start + part.start, span.count + part.count};
+    }
+    if (!is_listing) return;
+    lists.Describe(segment, span, GuessWindow(samples), bucket);
+    __syncwarp();
+    if (Lane() == 0)
+      Atomic(agenda().seen_buckets).fetch_add(1, cuda::memory_order_release);
+  }
+
+  const Job& job_;
+  Storage& storage_;
+};
+
+template <typename Shape>
+__global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)
+    SortBuckets(const __grid_constant__ Job job) {
+  BucketSorter<Shape>(job).Run();
+}
+
+}  // namespace
+
+cudaError_t LaunchBuckets(const Job& job, cudaStream_t stream) {
+  return WithShape(job.size, [&](auto shape) {
+    using Shape = decltype(shape);
+    return Launch<SortBuckets<Shape>, typename BucketSorter<Shape>::Storage>(
+        job, BlocksFor<Shape>(job, job.buckets), stream);
+  });
+}
+
+}  // namespace sortilege::sort

@@ -1,0 +1,62 @@
+// What each kernel of a sort is given, and the functions that launch them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cuda/common/integers.h"
+#include "cuda/common/launch.cuh"
+#include "cuda/common/per_device.h"
+#include "cuda/sort/key_order.cuh"
+#include "cuda/sort/plan.h"
+#include "cuda/sort/scratch.h"
+#include "cuda/sort/sort.h"
+
+namespace sortilege::sort {
+
+// Only Method::kOneBlock has more than one row.
+struct Job : SortArguments, Plan {
+  KeyOrder order;
+  Scratch parts;
+};
+
+// Tells where a bucket starts in a tile.
+__device__ inline uint16_t* RunStart(const Job& job, uint32_t bucket, uint32_t tile) {
+  return &job.parts.stripes[bucket / kStripeBuckets * job.tiles + tile]
+              .starts[bucket % kStripeBuckets];
+}
+
+// For tests.
+__device__ inline void Report(const Job& job, Detour detour, int level = 0) {
+  if (job.detours && threadIdx.x == 0) atomicOr(job.detours, int32_t(detour) << level);
+}
+
+// For a kernel whose blocks loop over some items.
+template <typename Shape>
+int BlocksFor(const Job& job, int items) {
+  return std::min(items, job.multiprocessors * Shape::kResidentBlocks);
+}
+
+// For a kernel whose dynamic shared memory is a `Storage`.
+template <void (*kKernel)(Job), typename Storage>
+cudaError_t Launch(const Job& job, int blocks, cudaStream_t stream, int threads = kThreads) {
+  static PerDevice<bool> allowances;
+  const auto allow = [](bool*) {
+    return cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                sizeof(Storage));
+  };
+  bool unused;
+  SORTILEGE_RETURN_IF_ERROR(allowances.Get(allow, &unused));
+  Grid grid(blocks, 1, threads, sizeof(Storage));
+  grid.LeaveRoomFor(DivideUp(blocks, job.multiprocessors));
+  return grid.Launch(kKernel, job, stream);
+}
+
+// Each is in the file of its name.
+cudaError_t LaunchOneBlock(const Job& job, cudaStream_t stream);
+cudaError_t LaunchCounting(const Job& job, cudaStream_t stream);
+cudaError_t LaunchSample(const Job& job, cudaStream_t stream);
+cudaError_t LaunchTiles(const Job& job, cudaStream_t stream);
+cudaError_t LaunchBuckets(const Job& job, cudaStream_t stream);
+
+}  // namespace sortilege::sort

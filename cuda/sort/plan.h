@@ -1,0 +1,69 @@
+// How a row is sorted. That depends on its length and on the GPU, and never on its values.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "cuda/sort/scratch.h"
+#include "cuda/sort/shape.h"
+
+namespace sortilege::sort {
+
+enum class Method {
+  kOneBlock,
+  kCounting,  // For 16-bit elements.
+  kBuckets,   // For 32-bit ones.
+};
+
+struct Plan {
+  Method method;
+  Size size;  // Of the blocks that sort.
+  int multiprocessors;
+
+  // For kCounting.
+  int counting_pairs;  // Of blocks.
+  int fill_keys;       // The most that one block writes.
+
+  // For kBuckets.
+  Size tile_size;
+  int tiles;
+  int tile_keys;
+  int buckets;
+  int share_keys;     // What overflow.cuh aims to give a block at a time.
+  int sample_blocks;  // Or 0, where each block that groups a tile takes the whole sample itself.
+  int block_samples;
+  uint32_t stratum;  // The share of the row that each clump of the sample stands for, of 2^32.
+};
+
+// `length` is at least 1. Tests forbid twins, so that a short row has large blocks.
+Plan MakePlan(int length, int element_bytes, int multiprocessors, bool allows_twins = true);
+
+constexpr size_t kScratchAlignment = 256;
+
+// Lays the scratch out from `base` on, and returns how many bytes that takes.
+size_t LayOutScratch(const Plan& plan, int length, void* base, Scratch* scratch);
+
+// A hash whose high bits look random.
+constexpr uint32_t Scramble(uint32_t number) {
+  number *= 0x9e3779b1;
+  return (number ^ number >> 15) * 0x85ebca6b;
+}
+
+// The sample is made of clumps of neighbouring elements, which cost no more to read than one.
+constexpr int kClumpKeys = 8;
+
+constexpr int CountSamples(const Plan& plan) {
+  return std::max(plan.sample_blocks, 1) * plan.block_samples;
+}
+
+// Where a sample is, from the first aligned element of the row. Each clump is at a hashed place in
+// its stratum, so that neither an order nor a period in the data misleads.
+constexpr uint32_t SampledIndex(const Plan& plan, uint32_t length, uint32_t sample) {
+  const uint32_t clump = sample / kClumpKeys;
+  const uint32_t fraction = clump * plan.stratum + uint32_t(uint64_t{Scramble(clump)} * plan.stratum >> 32);
+  return uint32_t(uint64_t{fraction} * ((length - kVectorKeys) / kClumpKeys) >> 32) * kClumpKeys +
+         sample % kClumpKeys;
+}
+
+}  // namespace sortilege::sort

@@ -1,0 +1,35 @@
+// The order of a sort's launches.
+
+#include <algorithm>
+
+#include "cuda/sort/job.cuh"
+#include "cuda/sort/sort.h"
+
+namespace sortilege::sort {
+namespace {
+
+cudaError_t LaunchAll(const Job& job, cudaStream_t stream) {
+  if (job.method == Method::kOneBlock) return LaunchOneBlock(job, stream);
+  if (job.method == Method::kCounting) return LaunchCounting(job, stream);
+  if (job.sample_blocks != 0) SORTILEGE_RETURN_IF_ERROR(LaunchSample(job, stream));
+  SORTILEGE_RETURN_IF_ERROR(LaunchTiles(job, stream));
+  return LaunchBuckets(job, stream);
+}
+
+}  // namespace
+
+cudaError_t Sort(const SortArguments& arguments, const Plan& plan, cudaStream_t stream) {
+  Job job = {arguments, plan, KeyOrder(arguments.dtype, arguments.is_descending)};
+  LayOutScratch(plan, job.length, job.scratch, &job.parts);
+  const int64_t rows_at_once = plan.method == Method::kOneBlock ? INT32_MAX : 1;
+  const int64_t row_bytes = int64_t{job.length} * ElementBytes(job.dtype);
+  for (int64_t row = 0; row < arguments.rows; row += rows_at_once) {
+    job.input = static_cast<const char*>(arguments.input) + row * row_bytes;
+    job.output = static_cast<char*>(arguments.output) + row * row_bytes;
+    job.rows = std::min(rows_at_once, arguments.rows - row);
+    SORTILEGE_RETURN_IF_ERROR(LaunchAll(job, stream));
+  }
+  return cudaSuccess;
+}
+
+}  // namespace sortilege::sort

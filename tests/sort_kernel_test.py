@@ -1,0 +1,254 @@
+"""The sorting kernels themselves: every plan, and every turn that they take on the device.
+
+A plan for a few multiprocessors reaches each shape of block with a short row.
+"""
+
+import enum
+import functools
+
+import pytest
+import torch
+
+import sortilege as sl
+from sortilege import _kernels
+from tests.sort_cases import assert_sorted, bits, random_bits
+from tools.bench.values import AGAINST_THE_SAMPLE, MAKERS, hide_from_sample, make_values
+
+pytestmark = pytest.mark.gpu
+
+H100 = 132
+GUARD = 0x5A5A
+GUARD_WORDS = 1024
+
+
+class Detour(enum.IntFlag):
+    CROWDED_BIN = 1 << 0
+    MERGE_SORT = 1 << 1
+    OVERFLOW = 1 << 2
+    SEVERAL_SECTIONS = 1 << 3
+    FILL = 1 << 4
+    LEAF = 1 << 5
+    STRAYS = 1 << 6
+    SPLIT_0 = 1 << 8
+    SPLIT_1 = 1 << 9
+    SPLIT_2 = 1 << 10
+    SPLIT_3 = 1 << 11
+
+
+each_shape = pytest.mark.parametrize(
+    ("length", "gpu"),
+    [(55_001, (20,)), (120_001, (16,)), (120_001, (2,)), (250_001, (2, False))],
+    ids=["small", "medium", "twin", "large"],
+)
+
+
+def check(x, gpu=(H100,), descending=False):
+    """Sorts between guards, with scratch that is full of rubbish. Returns the detours.
+
+    `gpu` has the plan's multiprocessors, and may go on to forbid twins.
+    """
+    plan = _kernels.SortPlan(len(x), x.itemsize, *gpu)
+    words = plan.scratch_bytes // 4
+    scratch = random_bits(words + GUARD_WORDS, torch.int32, "cuda")
+    scratch[words:] = GUARD
+    buffer = x.new_empty(len(x) + 2 * GUARD_WORDS + 1)
+    bits(buffer).fill_(GUARD)
+    before, out, after = buffer.split([GUARD_WORDS + 1, len(x), GUARD_WORDS])
+    detours = torch.zeros(1, dtype=torch.int32, device="cuda")
+    plan.run(x, out, descending, scratch[:words], detours)
+    assert_sorted(out, x, descending=descending)
+    assert all((bits(guard) == GUARD).all() for guard in [before, after, scratch[words:]])
+    return Detour(detours.item())
+
+
+def switches(element_bytes, multiprocessors):
+    """The last length of each kind of plan."""
+
+    @functools.cache
+    def kind(length):
+        return _kernels.SortPlan(length, element_bytes, multiprocessors).kind()
+
+    def between(low, high):
+        if kind(low) == kind(high):
+            return []
+        middle = (low + high) // 2
+        return [low] if middle == low else between(low, middle) + between(middle, high)
+
+    return between(1, 2**31 - 1)
+
+
+def integers(length, low, high):
+    return torch.randint(low, high, (length,), dtype=torch.int32, device="cuda")
+
+
+def shuffled(*parts):
+    row = torch.cat(parts)
+    return row[torch.randperm(len(row), device="cuda")]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_both_sides_of_each_switch_of_kernels(dtype):
+    lengths = switches(dtype.itemsize, H100)
+    assert len(lengths) == (8 if dtype == torch.float32 else 2)
+    for length in [last + step for last in lengths for step in [-1, 0, 1]]:
+        check(random_bits(length, dtype, "cuda"), descending=length % 2 == 0)
+
+
+@pytest.mark.parametrize("name", [*MAKERS, *AGAINST_THE_SAMPLE])
+def test_each_distribution_in_each_shape(name):
+    for length in [300_007, 1_000_003, 1_500_007, 7_000_003, 31_000_003]:
+        check(make_values(name, length, "cuda"), descending=length % 10 == 7)
+
+
+@pytest.mark.parametrize("multiprocessors", [1, 3, 16, 78, 114])
+@pytest.mark.parametrize("name", ["normal", "half_zeros", "nested"])
+def test_a_gpu_with_fewer_multiprocessors(name, multiprocessors):
+    for length in [20_011, 500_009, 4_000_037]:
+        x = make_values(name, length, "cuda")
+        check(x, (multiprocessors,))
+        check(x.bfloat16(), (multiprocessors,))
+
+
+@pytest.mark.parametrize(
+    "name", ["leaderboard", "normal", "uniform_0.77", "uniform_signed", "sorted"]
+)
+def test_smooth_data_takes_no_slow_turn(name):
+    for length in [10**5, 10**6, 10**7]:
+        assert check(make_values(name, length, "cuda")) in Detour.CROWDED_BIN
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("length", [5000, 14_332])
+def test_each_way_to_sort_in_a_block(length):
+    assert check(integers(length, 0, 1000)) == Detour(0)  # Each key has bins to itself.
+    assert check(integers(length, 0, 2**31)) == Detour(0)
+    assert check(torch.randn(length, device="cuda")) == Detour.CROWDED_BIN
+    for size in [100, 1000, length - 2]:
+        # Not even a curve resolves clusters this tight. Larger ones take more rounds of merges.
+        clusters = integers(length - 2, 0, (length - 2) // size) * 2**23 + integers(
+            length - 2, 0, 32
+        )
+        ends = torch.tensor([-(2**31), 2**31 - 1], dtype=torch.int32, device="cuda")
+        assert Detour.MERGE_SORT in check(shuffled(clusters, ends))
+
+
+@pytest.mark.parametrize("cluster", [30, 40, 60, 120])
+def test_merges_of_clusters_a_little_longer_than_a_run(cluster):
+    # In a few rows, a key from before a run and one from after it both belong at its middle.
+    rows, length = 300_000, 120
+    centres = integers(rows * length, 0, length // cluster) * 2**29
+    x = (centres + integers(rows * length, 0, 32)).view(rows, length)
+    assert torch.equal(sl.sort_values(x), x.sort().values)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_counting(dtype):
+    for x in [random_bits(20_004, dtype, "cuda"), torch.randn(50_001, device="cuda").to(dtype)]:
+        check(x[3:], gpu=(4,))
+
+
+@each_shape
+def test_those_plans_have_each_shape(length, gpu, request):
+    size = ["small", "medium", "twin", "large"].index(request.node.callspec.id)
+    assert _kernels.SortPlan(length, 4, *gpu).kind()[1:3] == (size, size)
+
+
+@pytest.mark.sanitize
+@each_shape
+def test_each_way_to_empty_an_overflow(length, gpu):
+    def among_outliers(*parts):
+        # These make the cells so wide that all the other keys share a bucket.
+        return shuffled(torch.cat(parts) + 3 * 2**17, integers(length // 20, -(2**31), 2**31))[
+            :length
+        ]
+
+    assert check(make_values("uniform", length, "cuda"), gpu) in Detour.CROWDED_BIN
+    assert check(make_values("all_equal", length, "cuda"), gpu) == Detour.OVERFLOW | Detour.FILL
+    with_strays = among_outliers(integers(length, 0, 300), integers(200, -2000, 2000))
+    assert Detour.FILL | Detour.STRAYS | Detour.LEAF in check(with_strays, gpu)
+    assert Detour.SPLIT_0 | Detour.LEAF in check(among_outliers(integers(length, 0, 9000)), gpu)
+
+
+@pytest.mark.sanitize
+@each_shape
+def test_the_deepest_overflow(length, gpu):
+    # The strays of the first level span all the keys, and nearly all of them are close together.
+    common, centre = 5 - 2**31, 2**20 - 2**31
+    row = torch.full((length,), common, dtype=torch.int32, device="cuda")
+    row[: length // 6] = centre
+    row[_kernels.SortPlan(length, 4, *gpu).sampled_indices()] = common
+    steps = 2 ** torch.arange(31, device="cuda")
+    others = torch.cat(
+        [centre + steps, centre - steps[:19], torch.tensor([2**31 - 1], device="cuda")]
+    )
+    row[-len(others) :] = others
+    assert Detour.SPLIT_1 | Detour.SPLIT_2 | Detour.SPLIT_3 | Detour.FILL in check(row, gpu)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("name", AGAINST_THE_SAMPLE)
+@each_shape
+def test_data_that_hides_from_the_sample(length, gpu, name, descending):
+    with torch.device("cuda"):
+        row = AGAINST_THE_SAMPLE[name](length)
+    row = hide_from_sample(row, _kernels.SortPlan(length, 4, *gpu))
+    assert Detour.SPLIT_0 in check(row, gpu, descending)
+
+
+@pytest.mark.parametrize("name", ["normal", "sorted", "half_zeros", "nested"])
+def test_a_row_of_several_sections(name):
+    assert Detour.SEVERAL_SECTIONS in check(make_values(name, 130_000_001, "cuda"))
+
+
+def test_a_long_reversed_ramp():
+    ramp = torch.arange(2**28 + 1, dtype=torch.int32, device="cuda")
+    assert torch.equal(sl.sort_values(ramp.flip(0)), ramp)
+
+
+def test_the_longest_rows():
+    length = 2**31 - 1
+    steps = [slice(start, min(start + 2**27, length)) for start in range(0, length, 2**27)]
+    x = torch.empty(length, dtype=torch.int32, device="cuda")
+    for step in steps:  # The length is prime, so this is a permutation.
+        x[step] = torch.arange(step.start, step.stop, device="cuda") * 48_271 % length
+    sl.sort_values(x, out=x)
+    for step in steps:
+        assert torch.equal(
+            x[step], torch.arange(step.start, step.stop, dtype=x.dtype, device="cuda")
+        )
+
+    x = x.view(torch.bfloat16)[:length].fill_(2)
+    x[::3], x[-1] = 1, 3
+    sl.sort_values(x, out=x)
+    ones = length // 3
+    assert (x[:ones] == 1).all()
+    assert (x[ones:-1] == 2).all()
+    assert x[-1] == 3
+    del x
+    torch.cuda.empty_cache()
+
+
+@pytest.mark.parametrize("length", [10**5, 10**7, 10**8])
+def test_scratch_is_within_its_limit(length):
+    x = torch.randn(length, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    sl.sort_values(x, out=x)
+    assert torch.cuda.max_memory_allocated() - before <= 1.25 * x.nbytes + 64e6
+
+
+def test_the_binding_refuses_what_would_reach_outside_a_tensor():
+    x = torch.zeros(20_000, dtype=torch.int32, device="cuda")
+    plan = _kernels.SortPlan(len(x), 4, H100)
+    scratch = x.new_empty(plan.scratch_bytes // 4 + 1)
+    for rows, out, words in [
+        (x, x, scratch[:-2]),
+        (x, x, scratch[1:]),
+        (x[1:], x[1:], scratch),
+        (x, x[1:], scratch),
+        (x, x[:1].expand_as(x), scratch),
+        (x.half(), x.half(), scratch),
+    ]:
+        with pytest.raises(ValueError, match="the kernel expects"):
+            plan.run(rows, out, False, words)

@@ -1,0 +1,69 @@
+// The sort's plans, at lengths up to the limit, on whole and partial GPUs.
+
+#include <cstdint>
+#include <cstdio>
+#include <initializer_list>
+
+#include "cuda/sort/plan.h"
+
+namespace {
+
+using namespace sortilege::sort;
+
+int failures = 0;
+
+void CheckPlan(int length, int element_bytes, int multiprocessors) {
+  const auto expect = [&](bool holds, const char* claim) {
+    if (holds) return;
+    ++failures;
+    std::printf("Not so for %d elements of %d bytes on %d multiprocessors: %s\n", length,
+                element_bytes, multiprocessors, claim);
+  };
+  const Plan plan = MakePlan(length, element_bytes, multiprocessors);
+  Scratch scratch;
+  expect(LayOutScratch(plan, length, nullptr, &scratch) <= 1.25 * length * element_bytes + 64e6,
+         "the scratch is within its limit");
+  const int capacity = WithShape(plan.size, [](auto shape) { return shape.kCapacity; });
+  if (plan.method == Method::kOneBlock) return expect(length <= capacity, "the row fits a block");
+  if (plan.method == Method::kCounting) {
+    return expect(plan.counting_pairs >= 1 && plan.fill_keys >= 1, "every block has work");
+  }
+
+  expect(int64_t{plan.tiles} * plan.tile_keys >= length, "the tiles cover the row");
+  expect(int64_t{plan.tiles - 1} * plan.tile_keys < length, "no tile is empty");
+  expect(plan.tile_keys % kVectorKeys == 0, "each tile is aligned");
+  expect(plan.share_keys >= 1 && plan.share_keys <= capacity, "a share fits a block");
+  WithShape(plan.tile_size, [&](auto shape) {
+    expect(plan.tile_keys <= shape.kSlots, "a tile fits a block");
+    expect(plan.buckets <= shape.kMaxBuckets, "each bucket has a counter");
+    expect(plan.block_samples <= (plan.sample_blocks == 0 ? shape.kSlots : Large::kSlots),
+           "a block holds its samples");
+    expect(plan.sample_blocks == 0 || shape.kOwnCells == Large::kOwnCells,
+           "the tiles use the cells that were counted");
+  });
+  const int section_tiles = WithShape(plan.size, [](auto shape) { return shape.kSectionTiles; });
+  if (plan.tiles <= section_tiles) {
+    expect(length / plan.buckets <= capacity * 0.8, "the mean bucket fits with room to spare");
+  } else {
+    expect(plan.size == Size::kLarge, "only large blocks meet several sections");
+  }
+
+  expect(plan.block_samples % kBatchKeys == 0, "a block takes whole batches of samples");
+  const uint32_t last = SampledIndex(plan, length, CountSamples(plan) - 1);
+  expect(last + kVectorKeys - 1 < uint32_t(length), "the sample is inside a misaligned row");
+  expect(last >= length * 0.95, "the sample reaches the end of the row");
+}
+
+}  // namespace
+
+int main() {
+  for (const int multiprocessors : {1, 2, 3, 7, 16, 32, 60, 78, 114, 132, 144}) {
+    for (const int element_bytes : {2, 4}) {
+      for (int64_t length = 1; length < INT32_MAX; length += length / 500 + 1) {
+        CheckPlan(length, element_bytes, multiprocessors);
+      }
+      CheckPlan(INT32_MAX, element_bytes, multiprocessors);
+    }
+  }
+  return failures != 0;
+}
