@@ -118,7 +118,7 @@ def test_smooth_data_takes_no_slow_turn(name):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("length", [5000, 14_332])
+@pytest.mark.parametrize("length", [6140, 14_332])
 def test_each_way_to_sort_in_a_block(length):
     assert check(integers(length, 0, 1000)) == Detour(0)  # Each key has bins to itself.
     assert check(integers(length, 0, 2**31)) == Detour(0)
@@ -130,6 +130,16 @@ def test_each_way_to_sort_in_a_block(length):
         )
         ends = torch.tensor([-(2**31), 2**31 - 1], dtype=torch.int32, device="cuda")
         assert Detour.MERGE_SORT in check(shuffled(clusters, ends))
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("multiprocessors", [1, H100])
+def test_a_lone_short_row_is_ranked(multiprocessors, dtype):
+    # One block would find a crowded bin in these.
+    for length in [1, 9, 513, 5119, 5120, 5121]:
+        x = make_values("specials", length, "cuda").to(dtype)
+        assert (Detour.CROWDED_BIN in check(x, (multiprocessors,))) == (length > 5120)
 
 
 @pytest.mark.parametrize("cluster", [30, 40, 60, 120])

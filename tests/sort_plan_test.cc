@@ -45,7 +45,7 @@ void CheckPlan(int length, int element_bytes, int multiprocessors) {
   if (plan.tiles <= section_tiles) {
     expect(length / plan.buckets <= capacity * 0.8, "the mean bucket fits with room to spare");
   } else {
-    expect(plan.size == Size::kLarge, "only large blocks meet several sections");
+    expect(plan.tiles > Large::kSectionTiles, "only a very long row has several sections");
   }
 
   expect(plan.block_samples % kBatchKeys == 0, "a block takes whole batches of samples");

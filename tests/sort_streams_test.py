@@ -16,6 +16,7 @@ each_method = pytest.mark.parametrize(
     ("name", "length", "dtype"),
     [
         ("normal", 5000, torch.float32),
+        ("normal", 10_000, torch.float32),
         ("normal", 50_000, torch.bfloat16),
         ("normal", 50_000, torch.float32),
         ("nested", 400_000, torch.int32),

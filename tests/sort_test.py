@@ -28,13 +28,17 @@ def check(x, dim=-1, descending=False):
 @pytest.mark.parametrize("dtype", KERNEL_DTYPES)
 def test_random_bits_at_awkward_lengths(device, dtype, descending):
     for length in [0, 1, 2, 3, 127, 128, 129, 1023, 1024, 1025, 10_007, 100_003]:
-        check(random_bits(length, dtype, device), descending=descending)
+        for rows in [1, 2]:
+            check(
+                random_bits(rows * length, dtype, device).view(rows, length), descending=descending
+            )
 
 
 @pytest.mark.parametrize("name", MAKERS)
 def test_each_distribution(device, name):
     for length in [4001, 50_021]:
         check(make_values(name, length, device), descending=length < 5000)
+    check(make_values(name, 9000, device).view(3, 3000))
 
 
 @both_directions

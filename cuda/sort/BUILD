@@ -28,6 +28,7 @@ KERNELS = [
     "buckets",
     "counting",
     "one_block",
+    "ranking",
     "sample",
     "tiles",
 ]

@@ -20,6 +20,14 @@
 
 namespace sortilege::sort {
 
+// What is left to do, once keys have their slots.
+enum class Outlook {
+  kNothing,  // There are no keys.
+  kExact,    // Each bin has only equal keys.
+  kEven,
+  kCrowded,  // The repair may be long.
+};
+
 // Every method is for the whole block. A barrier has to come between two sorts.
 template <typename Shape, typename Bits = uint32_t>
 class BlockSort {
@@ -46,13 +54,14 @@ class BlockSort {
 
   __device__ BlockSort(const Job& job, Storage& storage) : job_(job), storage_(storage) {}
 
-  // Leaves the elements in the slots from `first` on, for use after a barrier. Calls `meanwhile`
-  // once the keys have left their registers.
+  // Leaves the elements in the slots from `first` on, for use after a barrier. Calls
+  // meanwhile(outlook) once the keys have left their registers.
   template <typename Meanwhile = DoNothing>
   __device__ __forceinline__ void SortIntoSlots(const Keys& keys, int first,
                                                 Meanwhile meanwhile = {}) {
     Slots slots;
-    const bool is_exact = FindSlots(keys, first, slots);
+    const Outlook outlook = FindSlots(keys, first, slots);
+    const bool is_exact = outlook == Outlook::kExact;
     __syncthreads();
     if (is_exact) {
       keys.Visit(
@@ -60,7 +69,7 @@ class BlockSort {
     } else {
       keys.Visit([&](int i, uint32_t key) { storage_.slots[slots[i]] = key; });
     }
-    meanwhile();
+    meanwhile(outlook);
     if (!is_exact) OrderWithinBins(first, first + keys.count());
   }
 
@@ -89,8 +98,8 @@ class BlockSort {
   }
 
  private:
-  // Gives each key a slot in its bin. Returns whether each bin has only equal keys.
-  __device__ __forceinline__ bool FindSlots(const Keys& keys, int first, Slots& slots) {
+  // Gives each key a slot in its bin.
+  __device__ __forceinline__ Outlook FindSlots(const Keys& keys, int first, Slots& slots) {
     constexpr uint32_t kBinWidth = UINT32_MAX / Bins::kCount + 1;
     constexpr uint32_t kCrowded = 16;
     AwaitBulkStores();
@@ -110,7 +119,7 @@ class BlockSort {
     ruler.intercept = Afresh(ruler.intercept);
     if (!__syncthreads_or(!is_exact && fullest > kCrowded)) {
       TakeSlots(keys, along_ruler, own, first, slots);
-      return is_exact;
+      return is_exact ? Outlook::kExact : Outlook::kEven;
     }
 
     Report(job_, Detour::kCrowdedBin);
@@ -124,7 +133,7 @@ class BlockSort {
     __syncthreads();
     ruler.intercept = Afresh(ruler.intercept);
     TakeSlots(keys, along_curve, own, first, slots);
-    return false;
+    return Outlook::kCrowded;
   }
 
   // Returns the thread's own counts, and offers their sum. A barrier has to follow.

@@ -10,6 +10,7 @@
 #include "cuda/sort/job.cuh"
 #include "cuda/sort/lists.cuh"
 #include "cuda/sort/overflow.cuh"
+#include "cuda/sort/queues.cuh"
 
 namespace sortilege::sort {
 namespace {
@@ -26,7 +27,11 @@ class BucketSorter {
     AwaitPredecessor();
     AdmitSuccessor();
     if (threadIdx.x == 0) atomicAdd(&agenda().started_blocks, 1);
-    SortOwnBuckets();
+    if constexpr (Shape::kResidentBlocks == 1) {
+      SortInWaves();
+    } else {
+      SortFromQueue();
+    }
     if (AwaitLists()) OverflowSorter<Shape>(job_, storage_).Run();
     AwaitBulkStores();
   }
@@ -34,30 +39,66 @@ class BucketSorter {
  private:
   __device__ Agenda& agenda() const { return *job_.parts.agenda; }
 
-  __device__ __forceinline__ void SortOwnBuckets() {
+  // A block that has its multiprocessor to itself has to hide its own waits, so it takes its
+  // buckets in a fixed order and loads ahead.
+  __device__ __forceinline__ void SortInWaves() {
     Runs<Shape> runs(job_, blockIdx.x, 0);
     Stretch stretch = StretchOfWave(gridDim.x);
     for (int bucket = blockIdx.x; bucket < job_.buckets; bucket += gridDim.x) {
-      // Any sooner, and L2 would drop much of the prefetch before its use.
-      const auto look_ahead = [&] {
-        Prefetch(stretch);
-        runs = {job_, int(bucket + gridDim.x), 0};
-        stretch = StretchOfWave(bucket - blockIdx.x + 2 * gridDim.x);
-      };
-      Gather<Shape> gather(job_, storage_.gather, runs);
-      const Span span = gather.span();
-      const bool fits = span.count <= Shape::kCapacity && job_.tiles <= Shape::kSectionTiles;
-      if (fits && threadIdx.x == 0) atomicAdd(&agenda().seen_buckets, 1);
-      if (fits && span.count != 0) {
-        BlockSort<Shape>(job_, storage_.sort)
-            .SortIntoOutput(gather.Load(0, span.count), span.start, look_ahead);
-        continue;
-      }
-      if (!fits) ListSegment(bucket);
-      stretch = {};  // The next wave is likely not to be read either.
-      look_ahead();
-      __syncthreads();
+      SortOrList(bucket, runs, [&](Outlook outlook) {
+        const int next = bucket + gridDim.x;
+        if (threadIdx.x == 0) NoteNext(next);
+        // Any sooner, and L2 would drop much of this before its use.
+        if (outlook != Outlook::kNothing) Prefetch(stretch);
+        runs = {job_, next, 0};
+        stretch = StretchOfWave(next - blockIdx.x + gridDim.x);
+      });
     }
+  }
+
+  // Twins have few buckets each, and a crowded one may take as long as all the rest. So a block
+  // asks for its next bucket only when it will soon be free.
+  __device__ __forceinline__ void SortFromQueue() {
+    const bool are_more = job_.buckets > gridDim.x;
+    for (int bucket = blockIdx.x; bucket < job_.buckets; bucket = Held(storage_.ticket)) {
+      const auto ask = [&] {
+        if (threadIdx.x != kThreads - 1) return;
+        const int next = gridDim.x + (are_more ? atomicAdd(&agenda().taken_buckets, 1) : 0);
+        storage_.ticket = next;
+        NoteNext(next);
+      };
+      bool asks_late;
+      SortOrList(bucket, {job_, bucket, 0}, [&](Outlook outlook) {
+        asks_late = are_more && outlook == Outlook::kCrowded;
+        if (!asks_late) ask();
+      });
+      if (asks_late) {
+        ask();
+        __syncthreads();
+      }
+    }
+  }
+
+  // For one thread, once the block has read its bucket.
+  __device__ void NoteNext(int bucket) const {
+    if (bucket >= job_.buckets) atomicAdd(&agenda().finished_blocks, 1);
+  }
+
+  // Calls on_read(outlook) once the bucket has been read, and a barrier follows that.
+  template <typename OnRead>
+  __device__ __forceinline__ void SortOrList(int bucket, const Runs<Shape>& runs, OnRead on_read) {
+    Gather<Shape> gather(job_, storage_.gather, runs);
+    const Span span = gather.span();
+    const bool fits = span.count <= Shape::kCapacity && job_.tiles <= Shape::kSectionTiles;
+    if (fits && threadIdx.x == 0) atomicAdd(&agenda().seen_buckets, 1);
+    if (fits && span.count != 0) {
+      BlockSort<Shape>(job_, storage_.sort)
+          .SortIntoOutput(gather.Load(0, span.count), span.start, on_read);
+      return;
+    }
+    if (!fits) ListSegment(bucket);
+    on_read(Outlook::kNothing);
+    __syncthreads();
   }
 
   // Returns whether this block has to help with an overflow. It leaves that to others if some have
@@ -65,8 +106,6 @@ class BucketSorter {
   __device__ bool AwaitLists() const {
     bool helps = false;
     if (threadIdx.x == 0) {
-      // The block's loads from the tiles have all returned.
-      atomicAdd(&agenda().finished_blocks, 1);
       while (true) {
         const uint32_t started = Atomic(agenda().started_blocks).load(cuda::memory_order_relaxed);
         if (Atomic(agenda().seen_buckets).load(cuda::memory_order_acquire) == job_.buckets) {
@@ -86,11 +125,10 @@ class BucketSorter {
   };
 
   // The threads of all the blocks share the tiles out, to prefetch them.
-  __device__ int OwnTile() const { return (Lane() * kWarps + Warp()) * gridDim.x + blockIdx.x; }
+  __device__ static int OwnTile() { return (Lane() * kWarps + Warp()) * gridDim.x + blockIdx.x; }
 
   // What the wave that starts with that bucket reads of this thread's tile.
   __device__ Stretch StretchOfWave(int bucket) const {
-    if (Shape::kResidentBlocks > 1) return {};  // The other block has work meanwhile.
     const bool is_read = bucket < job_.buckets && OwnTile() < job_.tiles;
     const int end = min(bucket + gridDim.x, job_.buckets);
     return {LoadOr(is_read, RunStart(job_, bucket, OwnTile()), 0),
@@ -99,7 +137,7 @@ class BucketSorter {
 
   __device__ void Prefetch(Stretch stretch) const {
     if (stretch.start == stretch.end) return;
-    const uint32_t* tile = job_.parts.keys + int64_t{OwnTile()} * job_.tile_keys;
+    const uint32_t* tile = job_.parts.keys + OwnTile() * job_.tile_keys;
     PrefetchIntoL2(tile + stretch.start, tile + stretch.end);
   }
 
@@ -111,7 +149,7 @@ class BucketSorter {
     const uint32_t segment = is_listing ? lists.AddSegment() : 0;
     Span span = {};
     uint32_t most = 0;
-    uint32_t samples[4] = {};
+    uint32_t samples[kOwnWindowSamples] = {};
 #pragma unroll 1
     for (int section = 0; section * Shape::kSectionTiles < job_.tiles; ++section) {
       __syncthreads();
@@ -123,10 +161,12 @@ class BucketSorter {
       span = {span.start + part.start, span.count + part.count};
     }
     if (!is_listing) return;
-    lists.Describe(segment, span, GuessWindow(samples), bucket);
+    KeyRange window = GuessWindow(samples);
+    // A long bucket needs only some of the digits, and fewer make for longer writes.
+    if (job_.tiles > Shape::kSectionTiles && !Digits(window).AreKeys()) window = Tripled(window);
+    lists.Describe(segment, span, window, bucket);
     __syncwarp();
-    if (Lane() == 0)
-      Atomic(agenda().seen_buckets).fetch_add(1, cuda::memory_order_release);
+    if (Lane() == 0) Atomic(agenda().seen_buckets).fetch_add(1, cuda::memory_order_release);
   }
 
   const Job& job_;

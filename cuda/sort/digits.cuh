@@ -40,10 +40,16 @@ class Digits {
   KeyRange covered_;
 };
 
+__device__ inline KeyRange Tripled(KeyRange window) {
+  const uint32_t width = window.high - window.low;
+  return {window.low - min(window.low, width), window.high + min(~window.high, width)};
+}
+
+constexpr int kOwnWindowSamples = 4;
+
 // For a warp, from a sample. If most keys are close together, as where one value is very common,
 // the window leaves the others out so that each digit is one key.
-template <int kOwn>
-__device__ KeyRange GuessWindow(const uint32_t (&samples)[kOwn]) {
+__device__ inline KeyRange GuessWindow(const uint32_t (&samples)[kOwnWindowSamples]) {
   const auto are_close = [](uint32_t first, uint32_t second) {
     return max(first, second) - min(first, second) < kDigits / 2;
   };

@@ -53,6 +53,7 @@ cudaError_t Launch(const Job& job, int blocks, cudaStream_t stream, int threads 
 }
 
 // Each is in the file of its name.
+cudaError_t LaunchRanking(const Job& job, cudaStream_t stream);
 cudaError_t LaunchOneBlock(const Job& job, cudaStream_t stream);
 cudaError_t LaunchCounting(const Job& job, cudaStream_t stream);
 cudaError_t LaunchSample(const Job& job, cudaStream_t stream);

@@ -2,14 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <cuda/atomic>
 
 #include "cuda/common/warp.cuh"
 #include "cuda/sort/job.cuh"
 
 namespace sortilege::sort {
-
-using Atomic = cuda::atomic_ref<uint32_t, cuda::thread_scope_device>;
 
 // Those of one level. Every method is for a warp.
 template <typename Shape>
@@ -36,7 +33,6 @@ class Lists {
 #pragma unroll 4
     for (int i = Lane(); i < kDigits / kVectorKeys; i += kWarpLanes) {
       reinterpret_cast<uint4*>(segment.counts)[i] = {};
-      reinterpret_cast<uint4*>(segment.moved)[i] = {};
     }
     return number;
   }

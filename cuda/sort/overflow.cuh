@@ -4,9 +4,6 @@
 // and then move them. If each digit is one key, the counts are enough to fill the output in.
 // Otherwise the segment is split by digit: neighbouring digits that fit a block make a *leaf*, and
 // a digit that does not is a segment at the next level. Each level narrows a range by 10 bits.
-//
-// Blocks take their work from queues, and wait only for work that a running block has taken. So any
-// number of them may take part, and they need not all run at once.
 #pragma once
 
 #include <cstdint>
@@ -18,17 +15,9 @@
 #include "cuda/sort/grouper.cuh"
 #include "cuda/sort/job.cuh"
 #include "cuda/sort/lists.cuh"
+#include "cuda/sort/queues.cuh"
 
 namespace sortilege::sort {
-
-// For the whole block. Returns once a count of things done has reached `items`.
-__device__ inline void Await(uint32_t& done, uint32_t items) {
-  if (threadIdx.x == 0) {
-    while (Atomic(done).load(cuda::memory_order_acquire) != items) {
-    }
-  }
-  __syncthreads();
-}
 
 template <typename Shape>
 class OverflowSorter {
@@ -48,47 +37,30 @@ class OverflowSorter {
     uint32_t ticket;
   };
 
-  __device__ OverflowSorter(const Job& job, Storage& storage)
-      : job_(job), storage_(storage) {}
+  __device__ OverflowSorter(const Job& job, Storage& storage) : job_(job), storage_(storage) {}
 
   // For the whole block, once all the buckets have been seen.
   __device__ __forceinline__ void Run() {
     Agenda& agenda = *job_.parts.agenda;
+    uint32_t& ticket = storage_.ticket;
     for (;; ++level_) {
       Level& level = agenda.levels[level_];
       const uint32_t pieces = Held(level.pieces);
       const uint32_t leaves = Held(level.leaves);
-      Share(level.counting, pieces, [&](uint32_t i) { Count(PieceAt(i)); });
+      Share(level.counting, pieces, ticket, [&](uint32_t i) { Count(PieceAt(i)); });
       // Nothing waits for a leaf, so the blocks that get none go on to the next levels.
-      Share(level.sorting, leaves, [&](uint32_t i) { SortLeaf(job_.parts.leaves[level_][i]); });
+      Share(level.sorting, leaves, ticket,
+            [&](uint32_t i) { SortLeaf(job_.parts.leaves[level_][i]); });
       if (pieces == 0) break;
       Await(level.counting.done, pieces);
-      if (level_ == 1) Await(agenda.finished_blocks, gridDim.x);  // A split will overwrite the tiles.
-      Share(level.moving, pieces, [&](uint32_t i) { Move(PieceAt(i)); });
+      // From here on, a split may overwrite the tiles.
+      if (level_ == 1) Await(agenda.finished_blocks, gridDim.x);
+      Share(level.moving, pieces, ticket, [&](uint32_t i) { Move(PieceAt(i)); });
       Await(level.moving.done, pieces);
     }
   }
 
  private:
-  // Calls work(item) for the items that this block gets.
-  template <typename Work>
-  __device__ __forceinline__ void Share(Queue& queue, uint32_t items, Work work) {
-    if (items == 0) return;
-    for (uint32_t done = 0;; ++done) {
-      if (threadIdx.x == 0) storage_.ticket = atomicAdd(&queue.taken, 1);
-      __syncthreads();
-      const uint32_t ticket = Held(storage_.ticket);
-      if (ticket >= items) {
-        if (threadIdx.x == 0 && done != 0) {
-          Atomic(queue.done).fetch_add(done, cuda::memory_order_release);
-        }
-        __syncthreads();
-        return;
-      }
-      work(ticket);
-    }
-  }
-
   __device__ Piece PieceAt(uint32_t i) const { return job_.parts.pieces[level_ % 2][i]; }
   __device__ Segment& SegmentOf(const Piece& piece) const {
     return job_.parts.segments[level_ % 2][piece.segment];
@@ -124,6 +96,10 @@ class OverflowSorter {
     const Digits digits(segment.window);
     const HeldKeys<Shape> keys = Load(piece);
     storage_.digit_counts.Clear();
+    if (piece.offset == 0) {
+      for (int digit = threadIdx.x; digit < kDigits; digit += kThreads)
+        job_.parts.moved[piece.segment][digit] = 0;
+    }
     const KeyRange range = storage_.sort.range_finder.OverBlock(keys.OwnRange());
     if (threadIdx.x == 0) {
       atomicMin(&segment.range.low, range.low);
@@ -206,7 +182,8 @@ class OverflowSorter {
 
   // Sends each of the piece's keys to a place among those of its digit.
   __device__ __forceinline__ void Split(const Piece& piece, const Digits& digits) {
-    Segment& segment = SegmentOf(piece);
+    const Segment& segment = SegmentOf(piece);
+    uint32_t* moved = job_.parts.moved[piece.segment];
     const HeldKeys<Shape> keys = Load(piece);
     Grouper<Shape> grouper(storage_.grouper);
     __syncthreads();
@@ -217,7 +194,7 @@ class OverflowSorter {
       const int digit = first + threadIdx.x;
       const uint32_t slot = grouper.StartOf(digit);
       const uint32_t count = grouper.StartOf(digit + 1) - slot;
-      const uint32_t earlier = count != 0 ? atomicAdd(&segment.moved[digit], count) : 0;
+      const uint32_t earlier = count != 0 ? atomicAdd(&moved[digit], count) : 0;
       storage_.shifts[digit] = storage_.ends.StartOf(digit) + earlier - slot;
     }
     __syncthreads();

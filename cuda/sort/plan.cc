@@ -66,12 +66,14 @@ void PlanWaves(int length, bool allows_twins, Plan* plan) {
     CutIntoTiles(length, InWholeWaves(length, CapacityOf(size), size, *plan), plan);
     if (plan->tiles <= most_twin_tiles) break;
   }
-  plan->size = plan->tiles <= most_twin_tiles ? Size::kTwin : Size::kLarge;
 
   // A row that is too long for buckets that fit a block has few, long ones, which are split again.
-  constexpr int kLongBucketKeys = 1 << 21;
+  // The limit on their number keeps the stripes small.
+  constexpr int kMostLongBuckets = 1536;
+  const int long_bucket_keys = std::max(1 << 20, length / kMostLongBuckets);
   const bool has_sections = plan->tiles > Large::kSectionTiles;
-  plan->buckets = InWholeWaves(length, has_sections ? kLongBucketKeys : KeysAt(plan->size, kFill),
+  plan->size = plan->tiles <= most_twin_tiles || has_sections ? Size::kTwin : Size::kLarge;
+  plan->buckets = InWholeWaves(length, has_sections ? long_bucket_keys : KeysAt(plan->size, kFill),
                                plan->size, *plan);
   plan->sample_blocks = plan->multiprocessors;
   plan->block_samples = std::min(
@@ -121,12 +123,14 @@ size_t LayOutScratch(const Plan& plan, int length, void* base, Scratch* scratch)
   // sections. Each has one short piece in each section.
   const int blockfuls = length / CapacityOf(plan.size) + 1;
   const int shares = length / plan.share_keys;
-  const int sections = DivideUp(plan.tiles, WithShape(plan.size, [](auto shape) { return shape.kSectionTiles; }));
+  const int sections =
+      DivideUp(plan.tiles, WithShape(plan.size, [](auto shape) { return shape.kSectionTiles; }));
   const int segments = std::max(blockfuls, sections > 1 ? plan.buckets : 0);
   for (const int parity : {0, 1}) {
     take(scratch->segments[parity], segments);
     take(scratch->pieces[parity], shares + std::max(blockfuls, plan.buckets * sections));
   }
+  take(scratch->moved, segments);
   // Two leaves in a row are too long for one block, unless different warps listed them.
   for (Span*& leaves : scratch->leaves) take(leaves, 2 * blockfuls + shares + 2 * segments);
   return bytes;

@@ -61,7 +61,8 @@ constexpr int CountSamples(const Plan& plan) {
 // its stratum, so that neither an order nor a period in the data misleads.
 constexpr uint32_t SampledIndex(const Plan& plan, uint32_t length, uint32_t sample) {
   const uint32_t clump = sample / kClumpKeys;
-  const uint32_t fraction = clump * plan.stratum + uint32_t(uint64_t{Scramble(clump)} * plan.stratum >> 32);
+  const uint32_t fraction =
+      clump * plan.stratum + uint32_t(uint64_t{Scramble(clump)} * plan.stratum >> 32);
   return uint32_t(uint64_t{fraction} * ((length - kVectorKeys) / kClumpKeys) >> 32) * kClumpKeys +
          sample % kClumpKeys;
 }

@@ -28,7 +28,6 @@ struct alignas(16) Segment {
   uint32_t low_strays;   // How many keys were set aside, below
   uint32_t high_strays;  // and above the window.
   alignas(16) uint32_t counts[kDigits];
-  uint32_t moved[kDigits];  // How many keys of each digit have been given a place.
 };
 
 // As much of a segment as one block takes.
@@ -63,7 +62,8 @@ constexpr int kLevels = 1 + (32 + kDigitBits - 1) / kDigitBits + 1;
 struct Agenda {
   uint32_t started_blocks;   // Of those that sort buckets.
   uint32_t finished_blocks;  // These read the tiles no more.
-  uint32_t seen_buckets;  // These are either listed, or short enough for one block.
+  uint32_t taken_buckets;    // Beyond the first of each block.
+  uint32_t seen_buckets;     // These are either listed, or short enough for one block.
   Level levels[kLevels];
 };
 
@@ -84,7 +84,8 @@ struct Scratch {
   Agenda* agenda;
   Segment* segments[2];  // The levels use these in turns.
   Piece* pieces[2];
-  Span* leaves[kLevels];  // Parts of segments that are short enough for one block.
+  uint32_t (*moved)[kDigits];  // For each segment of a level, how many keys have a place.
+  Span* leaves[kLevels];       // Parts of segments that are short enough for one block.
 
   // For 16-bit keys: a count for each key, and then one for each page.
   uint32_t* key_counts;

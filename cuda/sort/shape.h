@@ -41,6 +41,8 @@ constexpr auto WithShape(Size size, Use use) {
   return size == Size::kTwin ? use(Twin()) : use(Large());
 }
 
+constexpr int kMaxRankedKeys = 10 * kThreads;
+
 // Counting splits a range of keys into this many digits.
 constexpr int kDigitBits = 10;
 constexpr int kDigits = 1 << kDigitBits;

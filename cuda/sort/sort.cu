@@ -9,6 +9,10 @@ namespace sortilege::sort {
 namespace {
 
 cudaError_t LaunchAll(const Job& job, cudaStream_t stream) {
+  // Ranking cannot be in place, since a block may write before another has read.
+  if (job.rows == 1 && job.length <= kMaxRankedKeys && job.input != job.output) {
+    return LaunchRanking(job, stream);
+  }
   if (job.method == Method::kOneBlock) return LaunchOneBlock(job, stream);
   if (job.method == Method::kCounting) return LaunchCounting(job, stream);
   if (job.sample_blocks != 0) SORTILEGE_RETURN_IF_ERROR(LaunchSample(job, stream));

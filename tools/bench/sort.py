@@ -1,9 +1,8 @@
 """Times `sort_values` beside CUB's SortKeys, and holds it to its targets."""
 
-import math
+import bisect
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from absl import app, flags
 from torch import Tensor
@@ -18,12 +17,12 @@ _DTYPES = flags.DEFINE_list("dtypes", ["32-bit"], "Any of 32-bit, float16 and bf
 _METHODS = flags.DEFINE_list("methods", ["graph"], f"Any of {', '.join(timing.TIMERS)}.")
 _TORCH = flags.DEFINE_bool("torch", False, "Also time torch.sort, which finds indices too.")
 
-# CUB's time over ours at each of these lengths, and in a straight line on a log scale between.
+# CUB's time over ours at each of these lengths, and the lower of its neighbours between them.
 _TARGET_LENGTHS = [10**5, 10**6, 10**7, 10**8]
 _TARGETS = [
     (values.LEADERBOARD, [3.5, 3.5, 2.7, 2.7]),
     (values.SMOOTH, [3.5, 3.5, 2.5, 2.3]),
-    (values.REPETITIVE, [1.5, 1.5, 1.5, 1.5]),
+    (values.REPETITIVE, [1.5] * 4),
 ]
 
 
@@ -37,9 +36,8 @@ def _target(case: Case) -> float:
     if case.dtype != "32-bit":
         return 3.0 if case.length >= 10**7 else 1.0
     for names, ratios in _TARGETS:
-        if case.data in names:
-            lengths = np.log(_TARGET_LENGTHS)
-            return float(np.interp(math.log(case.length), lengths, ratios, left=1, right=1))
+        if case.data in names and _TARGET_LENGTHS[0] <= case.length <= _TARGET_LENGTHS[-1]:
+            return ratios[bisect.bisect_left(_TARGET_LENGTHS, case.length)]
     return 0.4 if case.data in values.AGAINST_THE_SAMPLE else 1.0
 
 

@@ -3,6 +3,7 @@
 A maker takes a length and returns float32 or int32 values on PyTorch's default device.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -56,6 +57,15 @@ def _nested(length: int) -> Tensor:
     return values
 
 
+def _sparse_bits(length: int, masks: int) -> Tensor:
+    """CUB's own way to lower the entropy of keys."""
+    return functools.reduce(torch.bitwise_and, (_random_integers(length) for _ in range(masks)))
+
+
+def _zipf(high: int, length: int) -> Tensor:
+    return (high ** torch.rand(length)).int()
+
+
 def _specials(length: int) -> Tensor:
     specials = torch.tensor([math.nan, -math.nan, math.inf, -math.inf, 0.0, -0.0])
     return _mix(torch.randn(length), 0.3, _draw_from(specials, length))
@@ -91,13 +101,17 @@ OTHERS: dict[str, Maker] = {
     "periodic": lambda n: (torch.arange(n, dtype=torch.int32) % 4096).float(),
     "random_walk": lambda n: torch.randn(n).cumsum(0),
     "runs_of_64": lambda n: torch.randn(n // 64 + 1).repeat_interleave(64)[:n],
+    "runs_of_4096": lambda n: torch.randn(n // 4096 + 1).repeat_interleave(4096)[:n],
     "30_of_each": lambda n: _draw_from(torch.randn(n // 30 + 1), n),
     "1000_of_each": lambda n: _draw_from(torch.randn(n // 1000 + 1), n),
     "integers": _random_integers,
     "permutation": lambda n: torch.randperm(n, dtype=torch.int32),
-    "token_ids": lambda n: (150_000 ** torch.rand(n)).int(),
+    "token_ids": lambda n: _zipf(150_000, n),
+    "hashed_ids": lambda n: _random_integers(10**6 + 1)[_zipf(10**6, n)],
+    "packed_pairs": lambda n: _integers(1000, n) * 2**20 + _integers(100, n),
     "ids_and_sentinels": lambda n: _mix(_integers(100_000, n), 0.01, 2**31 - 1),
-    "sparse_bits": lambda n: _random_integers(n) & _random_integers(n) & _random_integers(n),
+    "sparse_bits": lambda n: _sparse_bits(n, masks=3),
+    "sparser_bits": lambda n: _sparse_bits(n, masks=5),
     "small_clusters": lambda n: _clusters(n, size=300, width=16),
     "large_clusters": lambda n: _clusters(n, size=50_000, width=5000),
     "nested": _nested,
