@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sampling.md", "docs/linear.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/sampling.md", "docs/linear.md", "docs/sorting.md"]
+)
 def test_examples_run(device, page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
@@ -16,4 +18,7 @@ def test_examples_run(device, page):
     for example in examples:
         if device == "cuda" or "CUDAGraph" not in example:
             exec(example.replace('"cuda"', repr(device)), scope)
-    assert scope["y"].isfinite().all() if "linear" in page else (scope["tokens"] >= 0).all()
+    if "sorting" in page:
+        assert scope["x"].equal(scope["ordered"].flip(0))
+    else:
+        assert scope["y"].isfinite().all() if "linear" in page else (scope["tokens"] >= 0).all()

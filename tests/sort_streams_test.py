@@ -1,5 +1,6 @@
 """The sorting kernels among streams, threads, CUDA graphs and neighbouring kernels."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -119,7 +120,11 @@ def test_running_out_of_memory_for_scratch_is_recoverable():
     torch.cuda.empty_cache()
     total = torch.cuda.get_device_properties().total_memory
     torch.cuda.set_per_process_memory_fraction(torch.cuda.memory_reserved() / total)
+    hoard = []
     try:
+        with contextlib.suppress(torch.OutOfMemoryError):
+            while True:  # Earlier tests may have left gaps in what is reserved.
+                hoard.append(torch.empty_like(x))
         with pytest.raises(torch.OutOfMemoryError):
             sl.sort_values(x, out=x)
     finally:

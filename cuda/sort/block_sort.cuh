@@ -108,8 +108,9 @@ class BlockSort {
     Ruler ruler = Ruler::Across(storage_.range_finder.OverBlock(keys.OwnRange()));
     const bool is_exact = ruler.step >= kBinWidth;
     // Where a key has several bins to itself, the lanes spread over them.
-    if (is_exact)
+    if (is_exact) {
       ruler.intercept += (Lane() & (CopiesThatFit(ruler.step / kBinWidth) - 1)) * kBinWidth;
+    }
 
     const auto along_ruler = [&](int, uint32_t key) { return PartOf(ruler(key), Bins::kCount); };
     typename Bins::Own own = Count(keys, along_ruler);

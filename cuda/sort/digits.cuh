@@ -4,8 +4,7 @@
 #include <cstdint>
 
 #include "cuda/common/warp.cuh"
-#include "cuda/sort/held_keys.cuh"
-#include "cuda/sort/scratch.h"
+#include "cuda/sort/key_range.cuh"
 
 namespace sortilege::sort {
 

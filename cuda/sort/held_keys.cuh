@@ -8,46 +8,23 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cuda/common/reduce.cuh"
 #include "cuda/common/warp.cuh"
 #include "cuda/sort/key_order.cuh"
-#include "cuda/sort/scratch.h"
+#include "cuda/sort/key_range.cuh"
 #include "cuda/sort/shape.h"
 
 namespace sortilege::sort {
-
-// The least and greatest of the threads' ranges. A barrier has to come between two uses.
-class RangeFinder {
- public:
-  __device__ KeyRange OverBlock(KeyRange own) {
-    lows_.Offer(~own.low);
-    highs_.Offer(own.high);
-    __syncthreads();
-    return {~lows_.OverBlock(), highs_.OverBlock()};
-  }
-
- private:
-  WarpResults<kWarps, Maximum> lows_;
-  WarpResults<kWarps, Maximum> highs_;
-};
-
-__device__ inline KeyRange Union(KeyRange first, KeyRange second) {
-  return {min(first.low, second.low), max(first.high, second.high)};
-}
-
-// Tells the compiler that registers which are written only under conditions were free until now.
-// It would write plain zeros again before each condition.
-template <int kCount>
-__device__ __forceinline__ void Forget(uint32_t (&words)[kCount]) {
-#pragma unroll
-  for (uint32_t& word : words) word = Afresh(0u);
-}
 
 // A 16-bit number for each of a thread's keys. They have to be set in order.
 template <int kCount>
 class KeyNotes {
  public:
-  __device__ __forceinline__ void Clear() { Forget(pairs_); }
+  // Tells the compiler that the registers were free until now. Plain zeros would not do, since it
+  // would write them again before each batch.
+  __device__ __forceinline__ void Clear() {
+#pragma unroll
+    for (uint32_t& pair : pairs_) pair = Afresh(0u);
+  }
 
   __device__ void Set(int i, uint32_t note) {
     pairs_[i / 2] = i % 2 == 0 ? note : pairs_[i / 2] + (note << 16);
@@ -60,7 +37,7 @@ class KeyNotes {
   uint32_t pairs_[kCount / 2];
 };
 
-// The same in two forms, since the compiler does not see that they are.
+// A place by its number, and by row and lane. The compiler folds neither into the other.
 struct Place {
   int64_t number;
   int row;

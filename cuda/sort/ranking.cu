@@ -1,7 +1,10 @@
 // Sorts one short row by comparing every pair of its keys, with the whole GPU.
 //
-// Each block reads the row, and finds where a few of its elements go. That takes no longer than one
-// block does on the easiest data, and the same time on any other.
+// Each block reads the row, and finds where a few of its elements go. That takes about as long as
+// one block does on the easiest data, and no longer on any other.
+
+#include <cuda/std/bit>
+#include <type_traits>
 
 #include "cuda/common/cluster.cuh"
 #include "cuda/common/integers.h"
@@ -14,20 +17,29 @@ constexpr int kOwnKeys = kMaxRankedKeys / kThreads;
 constexpr int kLeastShare = 8;  // Of the elements, for a block.
 constexpr int kMostShare = 64;
 
-struct Storage {
-  double entries[kMostShare];
-  uint32_t earlier[kWarps][kMostShare];  // In each warp's part of the row.
-};
+constexpr int kIndexBits = 13;
+static_assert(kMaxRankedKeys <= 1 << kIndexBits);
 
-// A key, and its index to break ties. These order as doubles do, which take one instruction to
-// compare.
-__device__ double EntryOf(uint32_t key, int index) {
-  return __longlong_as_double(uint64_t{key} << 16 | index);
+// A key, and its index to break ties. These order as small positive floats do, and a count of
+// floats' comparisons takes the fewest instructions.
+template <typename Bits>
+using Entry = std::conditional_t<sizeof(Bits) == sizeof(uint16_t), float, double>;
+
+template <typename Bits>
+__device__ Entry<Bits> EntryOf(uint32_t key, int index) {
+  using Word = std::conditional_t<sizeof(Bits) == sizeof(uint16_t), uint32_t, uint64_t>;
+  return cuda::std::bit_cast<Entry<Bits>>(Word{key} << kIndexBits | index);
 }
 
 template <typename Bits>
+struct Storage {
+  Entry<Bits> entries[kMostShare];
+  uint32_t earlier[kWarps][kMostShare];  // In each warp's part of the row.
+};
+
+template <typename Bits>
 __global__ void __launch_bounds__(kThreads) RankKeys(const __grid_constant__ Job job) {
-  auto& storage = DynamicShared<Storage>();
+  auto& storage = DynamicShared<Storage<Bits>>();
   const auto* input = static_cast<const Bits*>(job.input);
   const int share = (job.length + gridDim.x - 1) / gridDim.x;
   const int first = blockIdx.x * share;
@@ -38,31 +50,38 @@ __global__ void __launch_bounds__(kThreads) RankKeys(const __grid_constant__ Job
   // A thread has a part of the row to compare with, and may have one of the block's elements.
   const int index = min(first + int(threadIdx.x), job.length - 1);
   const Bits element = input[index];
-  double others[kOwnKeys];
+  Entry<Bits> others[kOwnKeys];
 #pragma unroll
   for (int i = 0; i < kOwnKeys; ++i) {
     const int other = i * kThreads + threadIdx.x;
     const uint32_t key = job.order.KeyOf<Bits>(input[min(other, job.length - 1)]);
-    others[i] = other < job.length ? EntryOf(key, other) : INFINITY;
+    others[i] = other < job.length ? EntryOf<Bits>(key, other) : INFINITY;
   }
-  const bool has_element = int(threadIdx.x) < count;
-  if (has_element) storage.entries[threadIdx.x] = EntryOf(job.order.KeyOf<Bits>(element), index);
+  if (threadIdx.x < kMostShare)
+    storage.entries[threadIdx.x] = EntryOf<Bits>(job.order.KeyOf<Bits>(element), index);
   __syncthreads();
 
-#pragma unroll 4
-  for (int i = 0; i < count; ++i) {
-    const double entry = storage.entries[i];
-    uint32_t earlier = 0;
+  // A few at a time, since the compiler will not move a load ahead of the store before it.
+  constexpr int kAtOnce = 4;
+#pragma unroll 1
+  for (int start = 0; start < count; start += kAtOnce) {
+    uint32_t in_warp[kAtOnce];
 #pragma unroll
-    for (const double other : others) {
-      if (other < entry) ++earlier;
+    for (int i = 0; i < kAtOnce; ++i) {
+      const Entry<Bits> entry = storage.entries[start + i];
+      float earlier = 0;
+#pragma unroll
+      for (const Entry<Bits> other : others) earlier += other < entry ? 1.0f : 0.0f;
+      in_warp[i] = WarpSum(uint32_t(earlier));
     }
-    earlier = WarpSum(earlier);
-    if (Lane() == 0) storage.earlier[Warp()][i] = earlier;
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (Lane() == 0) storage.earlier[Warp()][start + i] = in_warp[i];
+    }
   }
   __syncthreads();
 
-  if (!has_element) return;
+  if (int(threadIdx.x) >= count) return;
   uint32_t rank = 0;
 #pragma unroll
   for (const auto& earlier : storage.earlier) rank += earlier[threadIdx.x];
@@ -75,8 +94,8 @@ cudaError_t LaunchRanking(const Job& job, cudaStream_t stream) {
   const int share = std::clamp(DivideUp(job.length, job.multiprocessors), kLeastShare, kMostShare);
   const int blocks = DivideUp(job.length, share);
   return ElementBytes(job.dtype) == sizeof(uint16_t)
-             ? Launch<RankKeys<uint16_t>, Storage>(job, blocks, stream)
-             : Launch<RankKeys<uint32_t>, Storage>(job, blocks, stream);
+             ? Launch<RankKeys<uint16_t>, Storage<uint16_t>>(job, blocks, stream)
+             : Launch<RankKeys<uint32_t>, Storage<uint32_t>>(job, blocks, stream);
 }
 
 }  // namespace sortilege::sort

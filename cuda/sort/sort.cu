@@ -1,4 +1,7 @@
 // The order of a sort's launches.
+//
+// A long row of 32-bit keys moves four times, where a radix sort moves it nine: tiles.cu reads it
+// and writes it grouped by bucket, and buckets.cu reads each bucket and writes it sorted.
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-// Sorts the values in each row of a matrix. docs/sorting.md has the design.
+// Sorts the values in each row of a matrix. docs/contributing.md has the design.
 #pragma once
 
 #include <cuda_runtime_api.h>
