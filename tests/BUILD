@@ -10,6 +10,7 @@ py_library(
         "graphs.py",
         "linear_cases.py",
         "oracle.py",
+        "sample_launches.py",
         "sort_cases.py",
     ],
     deps = [
@@ -117,6 +118,11 @@ pytest_file(
 )
 
 pytest_file(name = "randomness_test")
+
+pytest_file(
+    name = "sample_cut_test",
+    cpu = False,
+)
 
 pytest_file(
     name = "sample_kernel_test",

@@ -1,0 +1,131 @@
+"""The sampler's kernel finds exactly where top-k and top-p cut, by each of its ways."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import sortilege as sl
+from tests import oracle
+from tests.sample_launches import (
+    ROUTE_BITS,
+    Detour,
+    check_mixes,
+    detours,
+    launch,
+)
+
+pytestmark = pytest.mark.gpu
+
+
+def check_scores_of_every_token(logits, **filters):
+    """Each token is scored in a row of its own, and each row also draws."""
+    count = len(logits)
+    kept = oracle.Filtered(logits, temperature=1.0, **filters).kept
+    rows = logits.expand(count, -1)
+    logprobs = sl.logprobs(rows, torch.arange(count, device="cuda"), **filters).logprob
+    assert np.array_equal(logprobs.isfinite().cpu(), kept)
+    assert np.array_equal(sl.filter_logits(logits, **filters).isfinite().cpu(), kept)
+    assert logprobs.double().exp().sum().item() == pytest.approx(1, abs=1e-6)
+
+    drawn = sl.sample_with_logprobs(rows, **filters, seed=1, offset=2)
+    assert torch.equal(drawn.token, sl.sample(rows, **filters, seed=1, offset=2))
+    assert torch.equal(drawn.logprob, logprobs[drawn.token])
+
+
+@pytest.mark.parametrize("lowest", [0, 1, -4])
+@pytest.mark.parametrize(("top_p", "has_surplus"), [(0.3, True), (0.5004, False), (0.9, True)])
+def test_scores_where_top_p_cuts_through_ties(top_p, has_surplus, lowest):
+    logits = (torch.arange(3000, device="cuda") % 3 + lowest).bfloat16()
+    check_scores_of_every_token(logits, top_p=top_p)
+    if lowest == 0:
+        taken = detours(logits[None], [{"top_p": top_p}], "score")[0]
+        assert bool(taken & Detour.SURPLUS_TIES_AT_CUT) == has_surplus
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    "filters",
+    [
+        {"top_k": 700},
+        {"top_k": 700, "top_p": 0.31},  # Top-p cuts through other ties,
+        {"top_k": 700, "top_p": 0.97},  # through the same ones,
+        {"top_k": 700, "top_p": 0.9, "order": "joint"},  # or not at all.
+        {"top_k": 700, "top_p": 0.31, "min_p": 0.5},
+        {"top_k": 700, "top_p": 0.31, "min_p": 0.5, "order": "min_p_first"},
+    ],
+)
+def test_scores_where_a_large_k_cuts_through_ties(filters, dtype):
+    logits = (torch.arange(3000, device="cuda") % 6).to(dtype)
+    check_scores_of_every_token(logits, **filters)
+    order = filters.get("order", "sequential")
+    for task, settles in [("filter", True), ("score", False)]:
+        taken = launch(logits[None], [filters], 2, order, task, ~ROUTE_BITS)[-1][0]
+        assert bool(taken & Detour.SETTLE_TIES) == settles
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("dtype", "vocabulary", "mean", "is_tallied"),
+    [
+        (torch.bfloat16, 20_001, 0, True),
+        (torch.bfloat16, 20_001, -60, True),
+        (torch.float16, 20_001, 100, True),
+        (torch.float16, 20_001, 0, False),  # It has more levels than there are bins.
+        (torch.bfloat16, 900, 10, False),  # A piece would fall in several bins.
+        (torch.float32, 20_001, 0, False),
+    ],
+)
+def test_a_nucleus_of_few_levels_is_tallied(dtype, vocabulary, mean, is_tallied):
+    quantiles = torch.special.ndtri((torch.randperm(vocabulary, device="cuda") + 0.5) / vocabulary)
+    logits = (3 * quantiles + mean).to(dtype)[None]
+    check_mixes(logits, [{"top_p": 0.9}], "sequential", sizes=[1, 3])
+    assert bool(detours(logits, [{"top_p": 0.9}], "score")[0] & Detour.TALLY) == is_tallied
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("top_p", [0.2, 0.5, 0.9])
+def test_levels_of_both_signs_are_not_tallied_together(top_p):
+    # A window this close to zero has few enough levels. Top-p cuts above, at and below the zeros.
+    bits = torch.tensor([2, 0, -0x8000, 2 - 0x8000], dtype=torch.int16, device="cuda")
+    logits = bits.repeat(5000).view(torch.bfloat16)[None]
+    rows = [{"top_p": top_p, "temperature": 1e-38}]
+    check_mixes(logits, rows, "sequential", sizes=[2])
+    assert bool(detours(logits, rows, "score")[0] & Detour.NO_TALLY_ACROSS_ZERO) == (top_p > 0.2)
+
+
+@pytest.mark.parametrize(("levels", "is_tallied"), [(2, False), (4, True)])
+def test_a_tally_has_at_most_256_stretches(levels, is_tallied):
+    # The bins are shared out among the levels, and min-p leaves the window only these.
+    logits = (140 + torch.arange(600_000, device="cuda") % levels).bfloat16()[None]
+    rows = [{"top_p": 0.999, "min_p": math.exp(0.5 - levels)}]
+    check_mixes(logits, rows, "sequential", sizes=[2, 8])
+    taken = detours(logits, rows, "score")[0] & (Detour.TALLY | Detour.NO_TALLY_OF_MANY_STRETCHES)
+    assert taken == (Detour.TALLY if is_tallied else Detour.NO_TALLY_OF_MANY_STRETCHES)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_cut_through_ties_reads_only_their_part_of_the_row(dtype):
+    logits = (torch.arange(100_000, device="cuda") % 3).to(dtype)[None]
+    check_mixes(logits, [{"top_p": 0.3}], "sequential")
+    assert detours(logits, [{"top_p": 0.3}], "filter")[0] & Detour.SIEVE_AMONG_TIES
+
+
+@pytest.mark.parametrize("vocabulary", [50_257, 700_001])
+@pytest.mark.parametrize("mean", [20, -20])
+def test_a_tally_of_a_wider_window_leaves_out_the_first(mean, vocabulary):
+    logits = (torch.rand(2, vocabulary, device="cuda") + mean).bfloat16()
+    logits[:, 7] = mean + 11
+    rows = [{"top_p": 0.6}, {"top_p": 0.9}]
+    check_mixes(logits, rows, "sequential")
+    assert detours(logits, rows, "score")[0] & Detour.WIDER_NUCLEUS_WINDOW
+    assert detours(logits, rows, "score")[0] & Detour.TALLY
+
+
+def test_a_nucleus_wider_than_the_first_guess():
+    # The tail is flat, so the last kept token is as light as the mean dropped one.
+    logits = torch.zeros(4, 30_000, device="cuda")
+    logits[:, 7] = 9
+    check_mixes(logits, [{"top_p": p} for p in [0.3, 0.9, 0.999, 0.9999999]], "joint")
+    assert detours(logits[:1], [{"top_p": 0.3}], "filter")[0] & Detour.WIDER_NUCLEUS_WINDOW
