@@ -17,19 +17,19 @@ using namespace py::literals;
 
 // A plan, with what it was made for.
 struct SortPlan {
-  SortPlan(int length, int element_bytes, int multiprocessors, bool allows_twins)
+  SortPlan(int length, int element_bytes, int multiprocessors, int least_size)
       : length(length), element_bytes(element_bytes) {
     Require(length >= 1 && (element_bytes == 2 || element_bytes == 4), "a row of 16 or 32 bits");
     Require(multiprocessors >= 1, "a multiprocessor");
-    plan = sort::MakePlan(length, element_bytes, multiprocessors, allows_twins);
-    sort::Scratch unused;
-    scratch_bytes = sort::LayOutScratch(plan, length, nullptr, &unused);
+    Require(least_size >= 0 && least_size <= int(sort::Size::kWide), "a size of block");
+    plan = sort::MakePlan(length, element_bytes, multiprocessors, sort::Size(least_size));
+    scratch_bytes = sort::ScratchBytes(plan, length);
   }
 
   // For tests: it differs wherever other kernels run, or run another way.
   auto Kind() const {
     return std::tuple(int(plan.method), int(plan.size), int(plan.tile_size), plan.sample_blocks,
-                      plan.tiles > sort::Large::kSectionTiles);
+                      plan.tiles > sort::Wide::kSectionTiles);
   }
 
   // For tests and benchmarks, which build data against the sample.
@@ -92,8 +92,8 @@ void RunSort(const SortPlan& planned, py::handle rows_tensor, py::handle out_ten
 
 void BindSort(py::module_& module) {
   py::class_<SortPlan>(module, "SortPlan")
-      .def(py::init<int, int, int, bool>(), "length"_a, "element_bytes"_a, "multiprocessors"_a,
-           "allows_twins"_a = true)
+      .def(py::init<int, int, int, int>(), "length"_a, "element_bytes"_a, "multiprocessors"_a,
+           "least_size"_a = 0)
       .def_readonly("scratch_bytes", &SortPlan::scratch_bytes)
       .def("kind", &SortPlan::Kind)
       .def("sampled_indices", &SortPlan::SampledIndices)

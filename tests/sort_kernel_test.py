@@ -29,23 +29,40 @@ class Detour(enum.IntFlag):
     FILL = 1 << 4
     LEAF = 1 << 5
     STRAYS = 1 << 6
-    SPLIT_0 = 1 << 8
-    SPLIT_1 = 1 << 9
-    SPLIT_2 = 1 << 10
-    SPLIT_3 = 1 << 11
+    FILL_OF_WIDE_DIGIT = 1 << 7
+    LATE_TICKET = 1 << 8
+    EARLY_EXIT = 1 << 9
+    STAND_IN = 1 << 10
+    SPLIT_0 = 1 << 11
+    SPLIT_1 = 1 << 12
+    SPLIT_2 = 1 << 13
+    SPLIT_3 = 1 << 14
 
 
-each_shape = pytest.mark.parametrize(
-    ("length", "gpu"),
-    [(55_001, (20,)), (120_001, (16,)), (120_001, (2,)), (250_001, (2, False))],
-    ids=["small", "medium", "twin", "large"],
-)
+QUICK_TURNS = Detour.CROWDED_BIN | Detour.LATE_TICKET
+
+LARGE, WIDE = 3, 4
+SHAPES = {
+    "small": (55_001, (20,)),
+    "medium": (120_001, (16,)),
+    "twin": (120_001, (2,)),
+    "large": (250_001, (2, LARGE)),
+    "wide": (600_001, (2, WIDE)),
+}
+each_shape = pytest.mark.parametrize(("length", "gpu"), SHAPES.values(), ids=SHAPES)
+
+
+@pytest.fixture(autouse=True)
+def return_memory():
+    """Some of these tests take many gigabytes, and other processes may share the GPU."""
+    yield
+    torch.cuda.empty_cache()
 
 
 def check(x, gpu=(H100,), descending=False):
     """Sorts between guards, with scratch that is full of rubbish. Returns the detours.
 
-    `gpu` has the plan's multiprocessors, and may go on to forbid twins.
+    `gpu` has the plan's multiprocessors, and may go on to its least size of block.
     """
     plan = _kernels.SortPlan(len(x), x.itemsize, *gpu)
     words = plan.scratch_bytes // 4
@@ -58,7 +75,8 @@ def check(x, gpu=(H100,), descending=False):
     plan.run(x, out, descending, scratch[:words], detours)
     assert_sorted(out, x, descending=descending)
     assert all((bits(guard) == GUARD).all() for guard in [before, after, scratch[words:]])
-    return Detour(detours.item())
+    # Where all the blocks fit the GPU, an early exit is a matter of timing.
+    return Detour(detours.item()) & ~(Detour.EARLY_EXIT if gpu[0] <= H100 else Detour(0))
 
 
 def switches(element_bytes, multiprocessors):
@@ -89,7 +107,7 @@ def shuffled(*parts):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_both_sides_of_each_switch_of_kernels(dtype):
     lengths = switches(dtype.itemsize, H100)
-    assert len(lengths) == (8 if dtype == torch.float32 else 2)
+    assert len(lengths) == (9 if dtype == torch.float32 else 2)
     for length in [last + step for last in lengths for step in [-1, 0, 1]]:
         check(random_bits(length, dtype, "cuda"), descending=length % 2 == 0)
 
@@ -114,7 +132,7 @@ def test_a_gpu_with_fewer_multiprocessors(name, multiprocessors):
 )
 def test_smooth_data_takes_no_slow_turn(name):
     for length in [10**5, 10**6, 10**7]:
-        assert check(make_values(name, length, "cuda")) in Detour.CROWDED_BIN
+        assert check(make_values(name, length, "cuda")) in QUICK_TURNS
 
 
 @pytest.mark.sanitize
@@ -160,7 +178,7 @@ def test_counting(dtype):
 
 @each_shape
 def test_those_plans_have_each_shape(length, gpu, request):
-    size = ["small", "medium", "twin", "large"].index(request.node.callspec.id)
+    size = list(SHAPES).index(request.node.callspec.id)
     assert _kernels.SortPlan(length, 4, *gpu).kind()[1:3] == (size, size)
 
 
@@ -173,8 +191,9 @@ def test_each_way_to_empty_an_overflow(length, gpu):
             :length
         ]
 
-    assert check(make_values("uniform", length, "cuda"), gpu) in Detour.CROWDED_BIN
-    assert check(make_values("all_equal", length, "cuda"), gpu) == Detour.OVERFLOW | Detour.FILL
+    assert check(make_values("uniform", length, "cuda"), gpu) in QUICK_TURNS
+    all_equal = check(make_values("all_equal", length, "cuda"), gpu)
+    assert all_equal & ~Detour.STAND_IN == Detour.OVERFLOW | Detour.FILL
     with_strays = among_outliers(integers(length, 0, 300), integers(200, -2000, 2000))
     assert Detour.FILL | Detour.STRAYS | Detour.LEAF in check(with_strays, gpu)
     assert Detour.SPLIT_0 | Detour.LEAF in check(among_outliers(integers(length, 0, 9000)), gpu)
@@ -206,9 +225,56 @@ def test_data_that_hides_from_the_sample(length, gpu, name, descending):
     assert Detour.SPLIT_0 in check(row, gpu, descending)
 
 
-@pytest.mark.parametrize("name", ["normal", "sorted", "half_zeros", "nested"])
-def test_a_row_of_several_sections(name):
-    assert Detour.SEVERAL_SECTIONS in check(make_values(name, 130_000_001, "cuda"))
+@pytest.mark.sanitize
+@each_shape
+def test_a_wide_digit_with_one_key_is_filled_in(length, gpu):
+    row = hide_from_sample(integers(length, 2, 4) * 2**29, _kernels.SortPlan(length, 4, *gpu))
+    detours = check(row, gpu)
+    assert Detour.FILL_OF_WIDE_DIGIT in detours
+    assert Detour.STAND_IN not in detours
+
+
+@pytest.mark.sanitize
+def test_a_twin_with_a_crowded_bucket_asks_for_its_next_late():
+    length, gpu = SHAPES["twin"]
+    assert Detour.LATE_TICKET in check(make_values("runs_of_64", length, "cuda"), gpu)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("name", ["uniform", "half_zeros"])
+def test_blocks_make_room_for_those_that_have_yet_to_start(name):
+    assert Detour.EARLY_EXIT in check(make_values(name, 400_001, "cuda"), gpu=(512,))
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(("share", "stands_in"), [(0.04, False), (0.2, True)])
+def test_much_overflow_calls_the_wide_shape_off(share, stands_in):
+    row = integers(1_500_001, 0, 2**31)
+    row[: int(share * len(row))] = 2**30
+    detours = check(shuffled(row), gpu=(2, WIDE))
+    assert Detour.OVERFLOW in detours
+    assert (Detour.STAND_IN in detours) == stands_in
+
+
+def test_only_uneven_rows_take_the_stand_in():
+    for length in [130_000_001, 250_000_000]:
+        for name in ["leaderboard", "normal", "sorted", "bits", "nested"]:
+            x = make_values(name, length, "cuda")
+            assert (Detour.STAND_IN in check(x)) == (name == "nested")
+            assert torch.equal(bits(sl.sort_values(x)), bits(sl.sort_values(x, out=x)))
+
+
+def test_a_row_of_several_sections():
+    for name in ["normal", "sorted", "half_zeros", "nested"]:
+        assert Detour.SEVERAL_SECTIONS in check(make_values(name, 260_000_001, "cuda"))
+
+
+def test_runs_that_are_all_alike_do_not_mislead_a_window():
+    # Each tile is a whole number of periods, so even steps would find the same place in each run.
+    row = torch.arange(33_000_000, dtype=torch.int32, device="cuda") % 128 * 2**12
+    detours = check(row, gpu=(2, WIDE))
+    assert Detour.SEVERAL_SECTIONS in detours
+    assert Detour.STRAYS not in detours
 
 
 def test_a_long_reversed_ramp():
@@ -235,11 +301,9 @@ def test_the_longest_rows():
     assert (x[:ones] == 1).all()
     assert (x[ones:-1] == 2).all()
     assert x[-1] == 3
-    del x
-    torch.cuda.empty_cache()
 
 
-@pytest.mark.parametrize("length", [10**5, 10**7, 10**8])
+@pytest.mark.parametrize("length", [10**5, 10**7, 10**8, 25 * 10**7])
 def test_scratch_is_within_its_limit(length):
     x = torch.randn(length, device="cuda")
     torch.cuda.reset_peak_memory_stats()

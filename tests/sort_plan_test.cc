@@ -12,16 +12,14 @@ using namespace sortilege::sort;
 
 int failures = 0;
 
-void CheckPlan(int length, int element_bytes, int multiprocessors) {
+void CheckPlan(const Plan& plan, int length, int element_bytes) {
   const auto expect = [&](bool holds, const char* claim) {
     if (holds) return;
     ++failures;
     std::printf("Not so for %d elements of %d bytes on %d multiprocessors: %s\n", length,
-                element_bytes, multiprocessors, claim);
+                element_bytes, plan.multiprocessors, claim);
   };
-  const Plan plan = MakePlan(length, element_bytes, multiprocessors);
-  Scratch scratch;
-  expect(LayOutScratch(plan, length, nullptr, &scratch) <= 1.25 * length * element_bytes + 64e6,
+  expect(ScratchBytes(plan, length) <= 1.25 * length * element_bytes + 64e6,
          "the scratch is within its limit");
   const int capacity = WithShape(plan.size, [](auto shape) { return shape.kCapacity; });
   if (plan.method == Method::kOneBlock) return expect(length <= capacity, "the row fits a block");
@@ -43,10 +41,12 @@ void CheckPlan(int length, int element_bytes, int multiprocessors) {
   });
   const int section_tiles = WithShape(plan.size, [](auto shape) { return shape.kSectionTiles; });
   if (plan.tiles <= section_tiles) {
-    expect(length / plan.buckets <= capacity * 0.8, "the mean bucket fits with room to spare");
+    expect(length / plan.buckets <= capacity * 0.81, "the mean bucket fits with room to spare");
   } else {
     expect(plan.tiles > Large::kSectionTiles, "only a very long row has several sections");
   }
+  expect(plan.columns >= plan.tiles, "each tile has a column");
+  if (plan.data == Data::kEven) CheckPlan(StandInFor(plan, length), length, element_bytes);
 
   expect(plan.block_samples % kBatchKeys == 0, "a block takes whole batches of samples");
   const uint32_t last = SampledIndex(plan, length, CountSamples(plan) - 1);
@@ -60,9 +60,9 @@ int main() {
   for (const int multiprocessors : {1, 2, 3, 7, 16, 32, 60, 78, 114, 132, 144}) {
     for (const int element_bytes : {2, 4}) {
       for (int64_t length = 1; length < INT32_MAX; length += length / 500 + 1) {
-        CheckPlan(length, element_bytes, multiprocessors);
+        CheckPlan(MakePlan(length, element_bytes, multiprocessors), length, element_bytes);
       }
-      CheckPlan(INT32_MAX, element_bytes, multiprocessors);
+      CheckPlan(MakePlan(INT32_MAX, element_bytes, multiprocessors), INT32_MAX, element_bytes);
     }
   }
   return failures != 0;

@@ -29,7 +29,7 @@ each_method = pytest.mark.parametrize(
 @each_method
 def test_two_new_threads_on_two_streams(name, length, dtype):
     # The blocks of an overflow wait for each other, and here they do not all run at once.
-    rows = [make_values(each, length, "cuda").to(dtype) for each in [name, "sparse_bits"]]
+    rows = [make_values(each, length, "cuda").to(dtype) for each in [name, "and_of_3"]]
     expected = [bits(sl.sort_values(row)) for row in rows]
     torch.cuda.synchronize()
 

@@ -46,6 +46,12 @@ __device__ inline void StoreIf(bool condition, uint16_t* address, uint16_t value
                : "memory");
 }
 
+__device__ inline void StoreIf(bool condition, uint32_t* address, uint32_t word) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1; }" ::"l"(address),
+               "r"(word), "r"(uint32_t{condition})
+               : "memory");
+}
+
 __device__ inline void StoreIf(bool condition, uint4* address, uint4 words) {
   asm volatile(
       "{ .reg .pred p; setp.ne.u32 p, %5, 0; @p st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(

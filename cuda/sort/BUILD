@@ -28,6 +28,7 @@ KERNELS = [
     "buckets",
     "counting",
     "one_block",
+    "probe",
     "ranking",
     "sample",
     "tiles",

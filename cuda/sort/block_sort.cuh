@@ -43,8 +43,9 @@ class BlockSort {
     WarpResults<kWarps> sums;
     RangeFinder range_finder;
     Repairer<kOwnKeys> repairer;
+    typename Merger<kOwnKeys>::Storage merger;
     union {
-      alignas(16) uint32_t slots[Shape::kSlots + 1];
+      alignas(16) uint32_t slots[Shape::kSlots];
       struct {
         Bins bins;
         Curve<Shape::kOwnBins / kCellBins> curve;
@@ -78,13 +79,13 @@ class BlockSort {
   __device__ __forceinline__ void SortIntoOutput(const Keys& keys, uint32_t start,
                                                  Meanwhile meanwhile = {}) {
     // Each slot has the alignment of its place in the output.
-    uint32_t* output = static_cast<uint32_t*>(job_.output) + start;
-    const int first = reinterpret_cast<uintptr_t>(output) / sizeof(uint32_t) % kVectorKeys;
-    output -= first;
+    const int first =
+        (reinterpret_cast<uintptr_t>(job_.output) / sizeof(uint32_t) + start) % kVectorKeys;
     SortIntoSlots(keys, first, meanwhile);
     ReleaseToBulkStore();
     __syncthreads();
 
+    uint32_t* output = static_cast<uint32_t*>(job_.output) + int(start - first);
     const int end = first + keys.count();
     const int aligned_first = first == 0 ? 0 : kVectorKeys;
     const int aligned_end = max(end & -kVectorKeys, aligned_first);
@@ -180,7 +181,7 @@ class BlockSort {
     if (has_keys) own = shares[threadIdx.x];
     if (!storage_.repairer.Run(own, __any_sync(kAllLanes, has_keys))) {
       Report(job_, Detour::kMergeSort);
-      Merger<kOwnKeys>(shares, threads).Run(own);
+      Merger<kOwnKeys>(storage_.merger, shares, threads).Run(own);
     }
     if (has_keys) {
 #pragma unroll

@@ -11,6 +11,7 @@
 #include "cuda/sort/lists.cuh"
 #include "cuda/sort/overflow.cuh"
 #include "cuda/sort/queues.cuh"
+#include "cuda/sort/wave_prefetch.cuh"
 
 namespace sortilege::sort {
 namespace {
@@ -26,6 +27,7 @@ class BucketSorter {
   __device__ __forceinline__ void Run() {
     AwaitPredecessor();
     AdmitSuccessor();
+    if (IsCalledOff(job_)) return;
     if (threadIdx.x == 0) atomicAdd(&agenda().started_blocks, 1);
     if constexpr (Shape::kResidentBlocks == 1) {
       SortInWaves();
@@ -43,15 +45,15 @@ class BucketSorter {
   // buckets in a fixed order and loads ahead.
   __device__ __forceinline__ void SortInWaves() {
     Runs<Shape> runs(job_, blockIdx.x, 0);
-    Stretch stretch = StretchOfWave(gridDim.x);
+    WavePrefetch<Shape> next_wave(job_, gridDim.x);
     for (int bucket = blockIdx.x; bucket < job_.buckets; bucket += gridDim.x) {
       SortOrList(bucket, runs, [&](Outlook outlook) {
         const int next = bucket + gridDim.x;
         if (threadIdx.x == 0) NoteNext(next);
         // Any sooner, and L2 would drop much of this before its use.
-        if (outlook != Outlook::kNothing) Prefetch(stretch);
+        if (outlook != Outlook::kNothing) next_wave.Start(job_);
         runs = {job_, next, 0};
-        stretch = StretchOfWave(next - blockIdx.x + gridDim.x);
+        next_wave = {job_, next - blockIdx.x + gridDim.x};
       });
     }
   }
@@ -60,11 +62,11 @@ class BucketSorter {
   // asks for its next bucket only when it will soon be free.
   __device__ __forceinline__ void SortFromQueue() {
     const bool are_more = job_.buckets > gridDim.x;
-    for (int bucket = blockIdx.x; bucket < job_.buckets; bucket = Held(storage_.ticket)) {
+    for (int bucket = blockIdx.x; bucket < job_.buckets; bucket = Held(storage_.next_bucket)) {
       const auto ask = [&] {
         if (threadIdx.x != kThreads - 1) return;
         const int next = gridDim.x + (are_more ? atomicAdd(&agenda().taken_buckets, 1) : 0);
-        storage_.ticket = next;
+        storage_.next_bucket = next;
         NoteNext(next);
       };
       bool asks_late;
@@ -73,6 +75,7 @@ class BucketSorter {
         if (!asks_late) ask();
       });
       if (asks_late) {
+        Report(job_, Detour::kLateTicket);
         ask();
         __syncthreads();
       }
@@ -112,37 +115,17 @@ class BucketSorter {
           helps = agenda().levels[0].pieces != 0;
           break;
         }
-        if (started != gridDim.x) break;
+        if (started != gridDim.x) {
+          Report(job_, Detour::kEarlyExit);
+          break;
+        }
       }
     }
     return Uniform(__syncthreads_or(helps));
   }
 
-  // Some of a tile's keys.
-  struct Stretch {
-    uint32_t start;
-    uint32_t end;
-  };
-
-  // The threads of all the blocks share the tiles out, to prefetch them.
-  __device__ static int OwnTile() { return (Lane() * kWarps + Warp()) * gridDim.x + blockIdx.x; }
-
-  // What the wave that starts with that bucket reads of this thread's tile.
-  __device__ Stretch StretchOfWave(int bucket) const {
-    const bool is_read = bucket < job_.buckets && OwnTile() < job_.tiles;
-    const int end = min(bucket + gridDim.x, job_.buckets);
-    return {LoadOr(is_read, RunStart(job_, bucket, OwnTile()), 0),
-            LoadOr(is_read, RunStart(job_, end, OwnTile()), 0)};
-  }
-
-  __device__ void Prefetch(Stretch stretch) const {
-    if (stretch.start == stretch.end) return;
-    const uint32_t* tile = job_.parts.keys + OwnTile() * job_.tile_keys;
-    PrefetchIntoL2(tile + stretch.start, tile + stretch.end);
-  }
-
   // Its window is a guess, from the section that has the most of its keys.
-  __device__ __forceinline__ void ListSegment(int bucket) {
+  __device__ __forceinline__ void ListSegment(uint32_t bucket) {
     Report(job_, job_.tiles > Shape::kSectionTiles ? Detour::kSeveralSections : Detour::kOverflow);
     const Lists<Shape> lists(job_, 0);
     const bool is_listing = IsFirstWarp();
@@ -151,20 +134,20 @@ class BucketSorter {
     uint32_t most = 0;
     uint32_t samples[kOwnWindowSamples] = {};
 #pragma unroll 1
-    for (int section = 0; section * Shape::kSectionTiles < job_.tiles; ++section) {
+    for (uint32_t section = 0; section * Shape::kSectionTiles < job_.tiles; ++section) {
       __syncthreads();
-      const Gather<Shape> gather(job_, storage_.gather, {job_, bucket, section});
+      const Gather<Shape> gather(job_, storage_.gather, Runs<Shape>(job_, bucket, section));
       const Span part = gather.span();
       if (part.count > most) gather.Sample(samples);
       most = max(most, part.count);
-      if (is_listing) lists.AddPieces(segment, {span.count, part.count}, section);
+      if (is_listing) lists.AddPieces({segment, span.count, part.count, 0, bucket, section});
       span = {span.start + part.start, span.count + part.count};
     }
     if (!is_listing) return;
     KeyRange window = GuessWindow(samples);
     // A long bucket needs only some of the digits, and fewer make for longer writes.
     if (job_.tiles > Shape::kSectionTiles && !Digits(window).AreKeys()) window = Tripled(window);
-    lists.Describe(segment, span, window, bucket);
+    lists.Describe(segment, span, window);
     __syncwarp();
     if (Lane() == 0) Atomic(agenda().seen_buckets).fetch_add(1, cuda::memory_order_release);
   }
@@ -172,6 +155,10 @@ class BucketSorter {
   const Job& job_;
   Storage& storage_;
 };
+
+// Grid::LeaveRoomFor rounds this up to 164 KB, and the next split is at 196.
+static_assert(sizeof(BucketSorter<Wide>::Storage) <= 160.875 * 1024,
+              "The gather would lose a third of its L1");
 
 template <typename Shape>
 __global__ void __launch_bounds__(kThreads, Shape::kResidentBlocks)

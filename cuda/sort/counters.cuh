@@ -46,9 +46,14 @@ class Counters {
   __device__ void AddTo(uint32_t* totals) {
 #pragma unroll
     for (int first = 0; first < kCount; first += kThreads) {
-      const uint32_t bin = first + threadIdx.x;
+      const uint32_t bin = first + Afresh(threadIdx.x);
       if (const uint32_t count = (*this)[bin]; count != 0) atomicAdd(&totals[bin], count);
     }
+  }
+
+  // A thread's share of such counters.
+  __device__ static Own& OwnOf(uint32_t* totals) {
+    return reinterpret_cast<Own*>(totals)[Afresh(threadIdx.x)];
   }
 
   // Makes each counter the sum of those before it. That of the thread's first is `start`.

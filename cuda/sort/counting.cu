@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(kThreads) WriteKeys(const __grid_constant__ Jo
   if (page == kPages) return;
 
   auto& ends = DynamicShared<DigitEnds>();
-  ends.SumUp(job.parts.key_counts + page * kDigits);
+  ends.SumUp(DigitCounts::OwnOf(job.parts.key_counts + page * kDigits));
   const uint32_t first = (blockIdx.x - earlier_pieces) * job.fill_keys;
   ends.Fill(static_cast<uint16_t*>(job.output) + start, first,
             min(ends.EndOf(kDigits - 1) - first, job.fill_keys),

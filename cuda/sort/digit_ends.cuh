@@ -6,22 +6,22 @@
 #include <cuda/std/bit>
 
 #include "cuda/common/reduce.cuh"
+#include "cuda/sort/counters.cuh"
 #include "cuda/sort/key_order.cuh"
 #include "cuda/sort/shape.h"
 
 namespace sortilege::sort {
 
+using DigitCounts = Counters<kOwnDigits>;
+
 // Lies in shared memory.
 class DigitEnds {
  public:
   // For the whole block, with a barrier before.
-  __device__ void SumUp(const uint32_t* counts) {
-    constexpr int kOwnDigits = kDigits / kThreads;
+  __device__ void SumUp(const DigitCounts::Own& own) {
     uint32_t ends[kOwnDigits];
 #pragma unroll
-    for (int i = 0; i < kOwnDigits; ++i) {
-      ends[i] = (i == 0 ? 0 : ends[i - 1]) + counts[threadIdx.x * kOwnDigits + i];
-    }
+    for (int i = 0; i < kOwnDigits; ++i) ends[i] = (i == 0 ? 0 : ends[i - 1]) + own.counts[i];
     sums_.Offer(ends[kOwnDigits - 1]);
     __syncthreads();
     const uint32_t before = sums_.Before(ends[kOwnDigits - 1]);

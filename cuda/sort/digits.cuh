@@ -24,7 +24,8 @@ class Digits {
 
   // Keys that the digits do not cover count as the first or the last.
   __device__ uint32_t operator()(uint32_t key) const {
-    return (min(max(key, covered_.low), covered_.high) - covered_.low) >> shift_;
+    return __viaddmin_u32(max(key, covered_.low), -covered_.low, covered_.high - covered_.low) >>
+           shift_;
   }
 
   // Given the range of all the keys.

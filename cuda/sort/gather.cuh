@@ -11,21 +11,26 @@
 #include "cuda/common/reduce.cuh"
 #include "cuda/sort/held_keys.cuh"
 #include "cuda/sort/job.cuh"
+#include "cuda/sort/ruler.cuh"
 
 namespace sortilege::sort {
 
 // A thread's share of a bucket's runs, within their tiles. They can be loaded ahead of their use.
 template <typename Shape>
 struct Runs {
+  static constexpr int kNeighbours = Columns<Shape>::kNeighbours;
+  static constexpr int kTileStep = kNeighbours == 1 ? kThreads : 1;
+
   __device__ __forceinline__ Runs(const Job& job, int bucket, int section)
-      : first_tile(section * Shape::kSectionTiles + threadIdx.x) {
-    const uint16_t* first_start = RunStart(job, bucket, first_tile);
-    const uint16_t* first_end = RunStart(job, bucket + 1, first_tile);
+      : first_tile(section * Shape::kSectionTiles + Afresh(threadIdx.x) * kNeighbours) {
+    const int column = section * Shape::kSectionTiles + Afresh(threadIdx.x);
+    const uint16_t* first_start = RunStart(job, bucket, column);
+    const uint16_t* first_end = RunStart(job, bucket + 1, column);
     const int tiles = bucket < job.buckets ? job.tiles - first_tile : 0;
 #pragma unroll
     for (int i = 0; i < Shape::kOwnRuns; ++i) {
-      starts[i] = LoadOr(i * kThreads < tiles, first_start + i * kThreads * kStripeBuckets, 0);
-      ends[i] = LoadOr(i * kThreads < tiles, first_end + i * kThreads * kStripeBuckets, 0);
+      starts[i] = LoadOr(i * kTileStep < tiles, first_start + i * kThreads * kStripeBuckets, 0);
+      ends[i] = LoadOr(i * kTileStep < tiles, first_end + i * kThreads * kStripeBuckets, 0);
     }
   }
 
@@ -66,7 +71,7 @@ class Gather {
       start += runs.starts[i];
       counts_[i] = runs.ends[i] - runs.starts[i];
       own_count_ += counts_[i];
-      indices_[i] = uint32_t(runs.first_tile + i * kThreads) * job.tile_keys + runs.starts[i];
+      indices_[i] = uint32_t(runs.first_tile + i * runs.kTileStep) * job.tile_keys + runs.starts[i];
     }
     storage.starts.Offer(start);
     storage.counts.Offer(own_count_);
@@ -78,28 +83,28 @@ class Gather {
     return {storage_.starts.OverBlock(), storage_.counts.OverBlock()};
   }
 
-  // Gives the first warp keys at even steps. There has to be one.
+  // Gives the first warp a key from each of some equal strata. There has to be one.
   template <int kOwn>
   __device__ __forceinline__ void Sample(uint32_t (&samples)[kOwn]) const {
-    const uint32_t last_place = storage_.counts.OverBlock() - 1;
-    const uint32_t step = last_place / (kOwn * kWarpLanes) + 1;
+    constexpr uint32_t kSamples = kOwn * kWarpLanes;
+    const uint32_t count = storage_.counts.OverBlock();
     uint32_t* const indices = storage_.shifts;
     uint32_t place = storage_.counts.Before(own_count_);
-    uint32_t sample = (place + step - 1) / step;
+    uint32_t sample = place / (count / kSamples + 1);  // No earlier one falls to this thread.
 #pragma unroll
     for (int i = 0; i < kOwnRuns; ++i) {
 #pragma unroll 1
-      for (; sample * step < place + counts_[i]; ++sample) {
-        indices[sample] = indices_[i] + sample * step - place;
+      for (; sample < kSamples; ++sample) {
+        const uint32_t sampled = PartOf(PlaceInStratum(sample, UINT32_MAX / kSamples + 1), count);
+        if (sampled >= place + counts_[i]) break;
+        if (sampled >= place) indices[sample] = indices_[i] + sampled - place;
       }
       place += counts_[i];
     }
     __syncthreads();
     if (!IsFirstWarp()) return;
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i) {
-      samples[i] = job_.parts.keys[indices[min(Lane() * kOwn + i, last_place / step)]];
-    }
+    for (int i = 0; i < kOwn; ++i) samples[i] = job_.parts.keys[indices[Lane() * kOwn + i]];
   }
 
   // Loads `count` keys, after the first `skipped`.

@@ -15,11 +15,11 @@
 
 namespace sortilege::sort {
 
-template <typename Shape>
+template <typename Shape, int kOwnCounters = Shape::kOwnCounters>
 class Grouper {
  public:
   struct Storage {
-    Counters<Shape::kOwnCounters> counters;
+    Counters<kOwnCounters> counters;
     WarpResults<kWarps> sums;
     RangeFinder range_finder;
   };

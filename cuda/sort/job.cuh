@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 #include "cuda/common/integers.h"
 #include "cuda/common/launch.cuh"
 #include "cuda/common/per_device.h"
+#include "cuda/common/warp.cuh"
 #include "cuda/sort/key_order.cuh"
 #include "cuda/sort/plan.h"
 #include "cuda/sort/scratch.h"
@@ -20,10 +22,27 @@ struct Job : SortArguments, Plan {
   Scratch parts;
 };
 
-// Tells where a bucket starts in a tile.
-__device__ inline uint16_t* RunStart(const Job& job, uint32_t bucket, uint32_t tile) {
-  return &job.parts.stripes[bucket / kStripeBuckets * job.tiles + tile]
+// Tells where a bucket starts in the tile of that column.
+__device__ inline uint16_t* RunStart(const Job& job, uint32_t bucket, uint32_t column) {
+  return &job.parts.stripes[bucket / kStripeBuckets * job.columns + column]
               .starts[bucket % kStripeBuckets];
+}
+
+// A gather takes the runs thread by thread, and each thread has every kThreads-th column. In a wide
+// gather those are neighbouring tiles: it would otherwise be in more pages than the TLB holds.
+template <typename Shape>
+struct Columns {
+  static constexpr uint32_t kNeighbours = std::is_same_v<Shape, Wide> ? Shape::kOwnRuns : 1;
+
+  __device__ static uint32_t Of(uint32_t tile) {
+    return tile % kNeighbours * kThreads + tile / kNeighbours;
+  }
+};
+
+// After AwaitPredecessor. Whether the plan is for other data than the row's.
+__device__ inline bool IsCalledOff(const Job& job) {
+  return job.data != Data::kAny &&
+         Uniform(job.parts.findings->is_even) != (job.data == Data::kEven);
 }
 
 // For tests.
@@ -57,6 +76,7 @@ cudaError_t LaunchRanking(const Job& job, cudaStream_t stream);
 cudaError_t LaunchOneBlock(const Job& job, cudaStream_t stream);
 cudaError_t LaunchCounting(const Job& job, cudaStream_t stream);
 cudaError_t LaunchSample(const Job& job, cudaStream_t stream);
+cudaError_t LaunchProbe(const Job& job, cudaStream_t stream);
 cudaError_t LaunchTiles(const Job& job, cudaStream_t stream);
 cudaError_t LaunchBuckets(const Job& job, cudaStream_t stream);
 

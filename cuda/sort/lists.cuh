@@ -12,14 +12,14 @@ namespace sortilege::sort {
 template <typename Shape>
 class Lists {
  public:
-  __device__ Lists(const Job& job, int level)
+  __device__ Lists(const Job& job, uint32_t level)
       : parts_(job.parts), share_keys_(job.share_keys), level_(level) {}
 
   // Keys that lie together and need sorting, as a leaf or a segment.
   __device__ void Add(Span span, KeyRange range) const {
     if (Uniform(span.count > Shape::kCapacity)) {
       const uint32_t segment = AddSegment();
-      AddPieces(segment, {0, span.count}, 0);
+      AddPieces({segment, 0, span.count, span.start});
       Describe(segment, span, range);
     } else if (Lane() == 0 && span.count != 0) {
       parts_.leaves[level_][atomicAdd(&lengths().leaves, 1)] = span;
@@ -37,26 +37,27 @@ class Lists {
     return number;
   }
 
-  __device__ void Describe(uint32_t number, Span span, KeyRange window, uint32_t bucket = 0) const {
+  __device__ void Describe(uint32_t number, Span span, KeyRange window) const {
     if (Lane() != 0) return;
     Segment& segment = parts_.segments[level_ % 2][number];
     segment.span = span;
-    segment.bucket = bucket;
     segment.window = window;
     segment.range = {};
     segment.low_strays = segment.high_strays = 0;
   }
 
-  // Cuts those keys of a segment that lie in one section into pieces.
-  __device__ void AddPieces(uint32_t segment, Span part, uint32_t section) const {
+  // Cuts it into as many as it takes.
+  __device__ void AddPieces(const Piece& whole) const {
     const uint32_t full = share_keys_;
-    const uint32_t count = (part.count + full - 1) / full;
+    const uint32_t count = (whole.count + full - 1) / full;
     Piece* pieces = parts_.pieces[level_ % 2] + Reserve(lengths().pieces, count);
 #pragma unroll 1
     for (uint32_t i = Lane(); i < count; i += kWarpLanes) {
-      const uint32_t skipped = i * full;
-      pieces[i] = {segment, part.start + skipped, min(part.count - skipped, full), section,
-                   skipped};
+      Piece piece = whole;
+      piece.offset += i * full;
+      piece.source += i * full;
+      piece.count = min(whole.count - i * full, full);
+      pieces[i] = piece;
     }
   }
 
@@ -69,7 +70,7 @@ class Lists {
 
   const Scratch& parts_;
   const int share_keys_;
-  const int level_;
+  const uint32_t level_;
 };
 
 }  // namespace sortilege::sort

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <type_traits>
+#include <utility>
 
 #include "cuda/common/integers.h"
 
@@ -10,6 +11,10 @@ namespace {
 
 int CapacityOf(Size size) {
   return WithShape(size, [](auto shape) { return shape.kCapacity; });
+}
+
+int SectionTilesOf(Size size) {
+  return WithShape(size, [](auto shape) { return shape.kSectionTiles; });
 }
 
 // Buckets differ in size, by less where the sample is larger. A *fill* is their mean size, in
@@ -34,6 +39,7 @@ constexpr SelfSampled kSelfSampled[] = {{Size::kSmall, Size::kSmall, 1, 4096, 45
 void CutIntoTiles(int length, int most, Plan* plan) {
   plan->tile_keys = RoundUp(DivideUp(length, most), kBatchKeys);
   plan->tiles = DivideUp(length, plan->tile_keys);
+  plan->columns = plan->tile_size == Size::kWide ? Wide::kSectionTiles : plan->tiles;
 }
 
 bool PlanSelfSampled(int length, Plan* plan) {
@@ -57,35 +63,54 @@ int InWholeWaves(int length, int keys, Size size, const Plan& plan) {
   return RoundUp(DivideUp(length, keys), resident * plan.multiprocessors);
 }
 
-// Twin blocks hide each other's waits, which one large block cannot. But they make for more
-// and shorter runs, so they serve only while one gather spans all the tiles.
-void PlanWaves(int length, bool allows_twins, Plan* plan) {
-  const int most_twin_tiles = allows_twins ? Twin::kSectionTiles : 0;
-  for (const Size size : {Size::kTwin, Size::kLarge}) {
-    plan->tile_size = size;
-    CutIntoTiles(length, InWholeWaves(length, CapacityOf(size), size, *plan), plan);
-    if (plan->tiles <= most_twin_tiles) break;
-  }
+void CutIntoWavesOfTiles(int length, Size size, Plan* plan) {
+  plan->tile_size = size;
+  CutIntoTiles(length, InWholeWaves(length, CapacityOf(size), size, *plan), plan);
+}
 
-  // A row that is too long for buckets that fit a block has few, long ones, which are split again.
-  // The limit on their number keeps the stripes small.
-  constexpr int kMostLongBuckets = 1536;
-  const int long_bucket_keys = std::max(1 << 20, length / kMostLongBuckets);
-  const bool has_sections = plan->tiles > Large::kSectionTiles;
-  plan->size = plan->tiles <= most_twin_tiles || has_sections ? Size::kTwin : Size::kLarge;
-  plan->buckets = InWholeWaves(length, has_sections ? long_bucket_keys : KeysAt(plan->size, kFill),
-                               plan->size, *plan);
+// For buckets that fit a block, where one gather spans all the tiles. Twin blocks come first, since
+// they hide each other's waits.
+bool PlanShortBuckets(int length, Size least, Plan* plan) {
+  constexpr std::pair<Size, Size> kTilesAndBuckets[] = {{Size::kTwin, Size::kTwin},
+                                                        {Size::kLarge, Size::kTwin},
+                                                        {Size::kLarge, Size::kLarge},
+                                                        {Size::kWide, Size::kWide}};
+  for (const auto [tile_size, size] : kTilesAndBuckets) {
+    CutIntoWavesOfTiles(length, tile_size, plan);
+    if (size < least || plan->tiles > SectionTilesOf(size)) continue;
+    plan->size = size;
+    plan->data = size == Size::kWide ? Data::kEven : Data::kAny;
+    plan->buckets = std::min(InWholeWaves(length, KeysAt(size, kFill), size, *plan),
+                             WithShape(tile_size, [](auto shape) { return shape.kMaxBuckets; }));
+    return true;
+  }
+  return false;
+}
+
+// Each is split again. Longer ones are gathered in longer runs, until their digits get too coarse.
+void PlanLongBuckets(int length, Plan* plan) {
+  constexpr int kBucketKeys = 1 << 21;
+  CutIntoWavesOfTiles(length, Size::kLarge, plan);
+  plan->size = Size::kTwin;
+  plan->buckets = InWholeWaves(length, kBucketKeys, plan->size, *plan);
+}
+
+void PlanWaves(int length, Size least, Plan* plan) {
+  if (!PlanShortBuckets(length, least, plan)) PlanLongBuckets(length, plan);
   plan->sample_blocks = plan->multiprocessors;
   plan->block_samples = std::min(
       RoundUp(plan->buckets / plan->sample_blocks * kBucketSamples, kBatchKeys), Large::kSlots);
 }
 
+int ShareKeys(const Plan& plan, int length) {
+  return std::min<int64_t>(length / plan.buckets * int64_t{5} / 4, KeysAt(plan.size, 90));
+}
+
 }  // namespace
 
-Plan MakePlan(int length, int element_bytes, int multiprocessors, bool allows_twins) {
+Plan MakePlan(int length, int element_bytes, int multiprocessors, Size least) {
   Plan plan = {};
-  // One wave of tiles has to be within one gather.
-  plan.multiprocessors = multiprocessors = std::min(multiprocessors, Small::kSectionTiles);
+  plan.multiprocessors = multiprocessors = std::min(multiprocessors, kMaxMultiprocessors);
   if (length <= Medium::kCapacity) {
     plan.method = Method::kOneBlock;
     plan.size = length <= Small::kCapacity ? Size::kSmall : Size::kMedium;
@@ -96,11 +121,19 @@ Plan MakePlan(int length, int element_bytes, int multiprocessors, bool allows_tw
     plan.fill_keys = RoundUp(std::min(DivideUp(length, 4 * multiprocessors), 1 << 16), 4096);
   } else {
     plan.method = Method::kBuckets;
-    if (!PlanSelfSampled(length, &plan)) PlanWaves(length, allows_twins, &plan);
-    plan.share_keys = std::min(length / plan.buckets * 5 / 4, KeysAt(plan.size, 90));
+    if (!PlanSelfSampled(length, &plan)) PlanWaves(length, least, &plan);
+    plan.share_keys = ShareKeys(plan, length);
     plan.stratum = UINT32_MAX / (CountSamples(plan) / kClumpKeys);
   }
   return plan;
+}
+
+Plan StandInFor(const Plan& plan, int length) {
+  Plan stand_in = plan;
+  stand_in.data = Data::kUneven;
+  PlanLongBuckets(length, &stand_in);
+  stand_in.share_keys = ShareKeys(stand_in, length);
+  return stand_in;
 }
 
 size_t LayOutScratch(const Plan& plan, int length, void* base, Scratch* scratch) {
@@ -113,27 +146,32 @@ size_t LayOutScratch(const Plan& plan, int length, void* base, Scratch* scratch)
   if (plan.method == Method::kCounting) take(scratch->key_counts, kShortKeys + kPages);
   if (plan.method != Method::kBuckets) return bytes;
 
+  take(scratch->findings, 1);  // First, so that a stand-in has them in the same place.
   take(scratch->keys, length);
-  take(scratch->stripes, size_t(plan.buckets / kStripeBuckets + 1) * plan.tiles);
-  take(scratch->sample_ranges, plan.sample_blocks);
-  take(scratch->cell_counts, kThreads * Large::kOwnCells);
+  take(scratch->stripes, size_t(plan.buckets / kStripeBuckets + 1) * plan.columns);
   take(scratch->agenda, 1);
 
   // A segment is longer than a block's capacity, unless it is a bucket of a row with several
   // sections. Each has one short piece in each section.
   const int blockfuls = length / CapacityOf(plan.size) + 1;
   const int shares = length / plan.share_keys;
-  const int sections =
-      DivideUp(plan.tiles, WithShape(plan.size, [](auto shape) { return shape.kSectionTiles; }));
+  const int sections = DivideUp(plan.tiles, SectionTilesOf(plan.size));
   const int segments = std::max(blockfuls, sections > 1 ? plan.buckets : 0);
   for (const int parity : {0, 1}) {
     take(scratch->segments[parity], segments);
     take(scratch->pieces[parity], shares + std::max(blockfuls, plan.buckets * sections));
   }
   take(scratch->moved, segments);
-  // Two leaves in a row are too long for one block, unless different warps listed them.
-  for (Span*& leaves : scratch->leaves) take(leaves, 2 * blockfuls + shares + 2 * segments);
+  // Two leaves in a row are longer than a share, unless different warps listed them.
+  for (Span*& leaves : scratch->leaves) take(leaves, 3 * (shares + 1) + 2 * segments);
   return bytes;
+}
+
+size_t ScratchBytes(const Plan& plan, int length) {
+  Scratch unused;
+  const size_t bytes = LayOutScratch(plan, length, nullptr, &unused);
+  if (plan.data != Data::kEven) return bytes;
+  return std::max(bytes, LayOutScratch(StandInFor(plan, length), length, nullptr, &unused));
 }
 
 }  // namespace sortilege::sort

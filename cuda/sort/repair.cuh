@@ -20,7 +20,7 @@ class Repairer {
   // For the whole block. Gives up once a merge sort is the better bet, and returns whether the keys
   // are sorted. `has_work` is the same throughout a warp.
   __device__ __forceinline__ bool Run(OwnKeys<kOwnKeys>& own, bool has_work) {
-    constexpr int kRounds = 8;
+    constexpr int kRounds = 6;
     // A round takes as long as this many warps' work, however few have any.
     constexpr int kLeastCharge = std::min(360 / kOwnKeys, kWarps);
     constexpr int kLast = kOwnKeys - 1;

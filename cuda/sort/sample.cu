@@ -10,7 +10,9 @@ namespace {
 
 using Cells = Sample<Large>::Cells;
 
-static_assert(Twin::kOwnCells == Large::kOwnCells, "Tiles of both shapes use these counts");
+static_assert(Twin::kOwnCells == Large::kOwnCells && Wide::kOwnCells == Large::kOwnCells,
+              "Tiles of all three shapes use these counts");
+static_assert(Cells::kCount <= Wide::kMaxBuckets, "One loop clears both kinds of count");
 
 struct CountStorage {
   Cells cells;
@@ -20,11 +22,14 @@ struct CountStorage {
 __global__ void __launch_bounds__(kThreads) FindSampleRange(const __grid_constant__ Job job) {
   AwaitPredecessor();
   AdmitSuccessor();
-  for (int i = blockIdx.x * kThreads + threadIdx.x; i < Cells::kCount; i += gridDim.x * kThreads) {
-    job.parts.cell_counts[i] = 0;
+  Findings& findings = *job.parts.findings;
+  for (int i = blockIdx.x * kThreads + threadIdx.x; i < Wide::kMaxBuckets;
+       i += gridDim.x * kThreads) {
+    findings.bucket_counts[i] = 0;
+    if (i < Cells::kCount) findings.cell_counts[i] = 0;
   }
   const KeyRange range = Sample<Large>(job, blockIdx.x).Range(DynamicShared<RangeFinder>());
-  if (threadIdx.x == 0) job.parts.sample_ranges[blockIdx.x] = range;
+  if (threadIdx.x == 0) findings.ranges[blockIdx.x] = range;
 }
 
 __global__ void __launch_bounds__(kThreads) CountSample(const __grid_constant__ Job job) {
@@ -34,7 +39,7 @@ __global__ void __launch_bounds__(kThreads) CountSample(const __grid_constant__ 
   AdmitSuccessor();
   Sample<Large> sample(job, blockIdx.x);
   sample.Count(storage.cells, sample.WholeRange(job, storage.range_finder));
-  storage.cells.AddTo(job.parts.cell_counts);
+  storage.cells.AddTo(job.parts.findings->cell_counts);
 }
 
 }  // namespace

@@ -27,6 +27,8 @@ class Sample {
     keys_.Convert(job.order);
   }
 
+  __device__ const HeldKeys<Shape>& keys() const { return keys_; }
+
   __device__ __forceinline__ KeyRange Range(RangeFinder& finder) {
     return finder.OverBlock(keys_.OwnRange());
   }
@@ -35,7 +37,7 @@ class Sample {
   __device__ static KeyRange WholeRange(const Job& job, RangeFinder& finder) {
     KeyRange range;
     for (int i = threadIdx.x; i < job.sample_blocks; i += kThreads) {
-      range = Union(range, job.parts.sample_ranges[i]);
+      range = Union(range, job.parts.findings->ranges[i]);
     }
     return finder.OverBlock(range);
   }

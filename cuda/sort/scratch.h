@@ -22,7 +22,6 @@ struct Span {
 // The keys of a span that is too long for one block. See overflow.cuh.
 struct alignas(16) Segment {
   Span span;
-  uint32_t bucket;       // While the keys are still in tiles.
   KeyRange window;       // See digits.cuh.
   KeyRange range;        // Exact, once all the pieces are counted.
   uint32_t low_strays;   // How many keys were set aside, below
@@ -35,8 +34,9 @@ struct alignas(16) Piece {
   uint32_t segment;
   uint32_t offset;  // In the segment.
   uint32_t count;
-  uint32_t section;  // While the keys are still in tiles: which tiles, and
-  uint32_t skipped;  // how many of the bucket's keys there are in earlier pieces.
+  uint32_t source;   // The place of its first key. While the keys are still in tiles, that counts
+  uint32_t bucket;   // among those of this bucket
+  uint32_t section;  // in this section.
 };
 
 // Hands out some items of work, and tells when all are done.
@@ -75,12 +75,19 @@ struct alignas(32) Stripe {
   uint16_t starts[kStripeBuckets];
 };
 
+// What the kernels that take a large sample find out.
+struct alignas(16) Findings {
+  KeyRange ranges[kMaxMultiprocessors];  // One from each block.
+  uint32_t cell_counts[kThreads * Large::kOwnCells];
+  uint32_t bucket_counts[Wide::kMaxBuckets];
+  bool is_even;
+};
+
 struct Scratch {
   // For 32-bit keys.
-  uint32_t* keys;           // Tile after tile, each grouped by bucket.
-  Stripe* stripes;          // Stripe by stripe, and then tile by tile.
-  KeyRange* sample_ranges;  // One from each block that samples.
-  uint32_t* cell_counts;    // Of the sample.
+  uint32_t* keys;   // Tile after tile, each grouped by bucket.
+  Stripe* stripes;  // Stripe by stripe, and then column by column.
+  Findings* findings;
   Agenda* agenda;
   Segment* segments[2];  // The levels use these in turns.
   Piece* pieces[2];

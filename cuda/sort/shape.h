@@ -30,22 +30,28 @@ using Small = Shape<12, 12, 4, 4, 1, 2>;
 using Medium = Shape<28, 20, 4, 8, 1, 1>;
 using Twin = Shape<28, 12, 4, 16, 2, 2>;  // As many keys, but two blocks to a multiprocessor.
 using Large = Shape<60, 28, 12, 16, 8, 1>;
+using Wide = Shape<60, 28, 20, 16, 16, 1>;  // As many keys, but twice the tiles and buckets.
 
-enum class Size { kSmall, kMedium, kTwin, kLarge };
+enum class Size { kSmall, kMedium, kTwin, kLarge, kWide };
 
 // Returns use(shape), with a value of the shape's type.
 template <typename Use>
 constexpr auto WithShape(Size size, Use use) {
   if (size == Size::kSmall) return use(Small());
   if (size == Size::kMedium) return use(Medium());
-  return size == Size::kTwin ? use(Twin()) : use(Large());
+  if (size == Size::kTwin) return use(Twin());
+  return size == Size::kLarge ? use(Large()) : use(Wide());
 }
+
+// Plans use no more, since one gather has to span a wave of tiles.
+constexpr int kMaxMultiprocessors = Small::kSectionTiles;
 
 constexpr int kMaxRankedKeys = 10 * kThreads;
 
 // Counting splits a range of keys into this many digits.
 constexpr int kDigitBits = 10;
 constexpr int kDigits = 1 << kDigitBits;
+constexpr int kOwnDigits = kDigits / kThreads;
 
 // A 16-bit key is a page and a digit.
 constexpr int kShortKeys = 1 << 16;

@@ -11,6 +11,17 @@
 namespace sortilege::sort {
 namespace {
 
+Job MakeJob(const SortArguments& arguments, const Plan& plan) {
+  Job job = {arguments, plan, KeyOrder(arguments.dtype, arguments.is_descending)};
+  LayOutScratch(plan, job.length, job.scratch, &job.parts);
+  return job;
+}
+
+cudaError_t LaunchBothPasses(const Job& job, cudaStream_t stream) {
+  SORTILEGE_RETURN_IF_ERROR(LaunchTiles(job, stream));
+  return LaunchBuckets(job, stream);
+}
+
 cudaError_t LaunchAll(const Job& job, cudaStream_t stream) {
   // Ranking cannot be in place, since a block may write before another has read.
   if (job.rows == 1 && job.length <= kMaxRankedKeys && job.input != job.output) {
@@ -19,15 +30,18 @@ cudaError_t LaunchAll(const Job& job, cudaStream_t stream) {
   if (job.method == Method::kOneBlock) return LaunchOneBlock(job, stream);
   if (job.method == Method::kCounting) return LaunchCounting(job, stream);
   if (job.sample_blocks != 0) SORTILEGE_RETURN_IF_ERROR(LaunchSample(job, stream));
-  SORTILEGE_RETURN_IF_ERROR(LaunchTiles(job, stream));
-  return LaunchBuckets(job, stream);
+  if (job.data == Data::kEven) {
+    // Only the device will know which plan is to run, so both are launched.
+    SORTILEGE_RETURN_IF_ERROR(LaunchProbe(job, stream));
+    SORTILEGE_RETURN_IF_ERROR(LaunchBothPasses(MakeJob(job, StandInFor(job, job.length)), stream));
+  }
+  return LaunchBothPasses(job, stream);
 }
 
 }  // namespace
 
 cudaError_t Sort(const SortArguments& arguments, const Plan& plan, cudaStream_t stream) {
-  Job job = {arguments, plan, KeyOrder(arguments.dtype, arguments.is_descending)};
-  LayOutScratch(plan, job.length, job.scratch, &job.parts);
+  Job job = MakeJob(arguments, plan);
   const int64_t rows_at_once = plan.method == Method::kOneBlock ? INT32_MAX : 1;
   const int64_t row_bytes = int64_t{job.length} * ElementBytes(job.dtype);
   for (int64_t row = 0; row < arguments.rows; row += rows_at_once) {

@@ -18,7 +18,11 @@ enum class Detour : int32_t {
   kFill = 1 << 4,
   kLeaf = 1 << 5,
   kStrays = 1 << 6,
-  kSplit = 1 << 8,  // A split at each later level has the next bit.
+  kFillOfWideDigit = 1 << 7,
+  kLateTicket = 1 << 8,
+  kEarlyExit = 1 << 9,
+  kStandIn = 1 << 10,
+  kSplit = 1 << 11,  // A split at each later level has the next bit.
 };
 
 struct SortArguments {

@@ -1,14 +1,13 @@
 // The first pass over a long row: groups each *tile* of it by bucket.
 //
-// A sample's curve gives each key its bucket, so that the buckets are about equal in size. A tile
-// goes back to memory in one piece, with a note of where each bucket's *run* starts. Sending the
-// runs to their buckets would take several times as long, since they are a few keys each.
+// A tile goes back to memory in one piece, with a note of where each bucket's *run* starts. Sending
+// the runs to their buckets would take several times as long, since they are a few keys each.
 
 #include "cuda/common/bulk_store.cuh"
 #include "cuda/common/cluster.cuh"
+#include "cuda/sort/bucket_finder.cuh"
 #include "cuda/sort/grouper.cuh"
 #include "cuda/sort/job.cuh"
-#include "cuda/sort/sample.cuh"
 
 namespace sortilege::sort {
 namespace {
@@ -16,16 +15,9 @@ namespace {
 template <typename Shape>
 class TileGrouper {
  public:
-  using Cells = typename Sample<Shape>::Cells;
-
   struct Storage {
     alignas(16) uint32_t slots[Shape::kSlots];
-    union {
-      Cells cells;
-      Curve<Shape::kOwnCells> curve;
-    };
-    WarpResults<kWarps> sums;
-    RangeFinder range_finder;
+    typename BucketFinder<Shape>::Storage finder;
     typename Grouper<Shape>::Storage grouper;
   };
 
@@ -35,20 +27,17 @@ class TileGrouper {
   __device__ __forceinline__ void Run() {
     int tile = blockIdx.x;
     Prefetch(tile);
-    if (job_.sample_blocks == 0) storage_.cells.Clear();
+    BucketFinder<Shape> bucket_of(job_, storage_.finder);
     AwaitPredecessor();
     AdmitSuccessor();
+    if (IsCalledOff(job_)) return;
     if (tile == 0 && threadIdx.x == kThreads - 1) *job_.parts.agenda = {};
 
-    const KeyRange range = TakeSample();
-    const Ruler ruler = Sample<Shape>::RulerAcross(range);
+    bucket_of.TakeSample();
     HeldKeys<Shape> keys(Held(CountOf(tile)));
     keys.Load(InOrder(InputOf(tile)));
-    FitCurve(ruler(range.low), ruler(range.high));
+    bucket_of.FitCurve();
 
-    const auto bucket_of = [&](uint32_t key) {
-      return PartOf(storage_.curve(ruler(min(max(key, range.low), range.high))), job_.buckets);
-    };
     for (; tile < job_.tiles; tile += gridDim.x) {
       const int next_tile = min(tile + gridDim.x, job_.tiles);
       keys.Convert(job_.order);
@@ -82,27 +71,6 @@ class TileGrouper {
     if (threadIdx.x == 0) PrefetchIntoL2(InputOf(tile), InputOf(tile) + CountOf(tile));
   }
 
-  // Returns its range, and leaves its counts in the cells.
-  __device__ __forceinline__ KeyRange TakeSample() {
-    if (job_.sample_blocks != 0) {
-      const auto* counts = reinterpret_cast<const typename Cells::Own*>(job_.parts.cell_counts);
-      storage_.cells.own() = counts[threadIdx.x];
-      return Sample<Shape>::WholeRange(job_, storage_.range_finder);
-    }
-    Sample<Shape> sample(job_, 0);
-    const KeyRange range = sample.Range(storage_.range_finder);
-    sample.Count(storage_.cells, range);
-    return range;
-  }
-
-  __device__ __forceinline__ void FitCurve(uint32_t first, uint32_t last) {
-    const typename Cells::Own own = storage_.cells.own();
-    storage_.sums.Offer(own.Sum());
-    __syncthreads();
-    storage_.curve.Fit(own.counts, own.Sum(), storage_.sums);
-    storage_.curve.StretchEnds(first, last);
-  }
-
   __device__ __forceinline__ void Store(int tile) const {
     if (threadIdx.x == 0) {
       StartBulkStore(job_.parts.keys + tile * job_.tile_keys, storage_.slots,
@@ -118,7 +86,7 @@ class TileGrouper {
       Half half;
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) half.starts[i] = grouper_.StartOf(first + i);
-      *reinterpret_cast<Half*>(RunStart(job_, first, tile)) = half;
+      *reinterpret_cast<Half*>(RunStart(job_, first, Columns<Shape>::Of(tile))) = half;
     }
   }
 
