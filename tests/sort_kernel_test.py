@@ -247,20 +247,26 @@ def test_blocks_make_room_for_those_that_have_yet_to_start(name):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize(("share", "stands_in"), [(0.04, False), (0.2, True)])
-def test_much_overflow_calls_the_wide_shape_off(share, stands_in):
-    row = integers(1_500_001, 0, 2**31)
-    row[: int(share * len(row))] = 2**30
+@pytest.mark.parametrize(
+    ("share", "width", "stands_in"),
+    [(0.04, 4096, False), (0.3, 1, False), (0.3, 4096, True), (0.8, 1, True)],
+)
+def test_many_splits_or_a_long_fill_call_the_wide_shape_off(share, width, stands_in):
+    # The cluster is far from the other keys, and so has its bucket to itself.
+    row = integers(1_500_001, 0, 2**30)
+    count = int(share * len(row))
+    row[:count] = 3 * 2**29 + 2**17 + integers(count, 0, width)
     detours = check(shuffled(row), gpu=(2, WIDE))
     assert Detour.OVERFLOW in detours
     assert (Detour.STAND_IN in detours) == stands_in
 
 
 def test_only_uneven_rows_take_the_stand_in():
+    uneven = ["nested", "16_values", "lattice"]
     for length in [130_000_001, 250_000_000]:
-        for name in ["leaderboard", "normal", "sorted", "bits", "nested"]:
+        for name in ["leaderboard", "normal", "sorted", "bits", "bf16_rounded", *uneven]:
             x = make_values(name, length, "cuda")
-            assert (Detour.STAND_IN in check(x)) == (name == "nested")
+            assert (Detour.STAND_IN in check(x)) == (name in uneven)
             assert torch.equal(bits(sl.sort_values(x)), bits(sl.sort_values(x, out=x)))
 
 
@@ -271,8 +277,8 @@ def test_a_row_of_several_sections():
 
 def test_runs_that_are_all_alike_do_not_mislead_a_window():
     # Each tile is a whole number of periods, so even steps would find the same place in each run.
-    row = torch.arange(33_000_000, dtype=torch.int32, device="cuda") % 128 * 2**12
-    detours = check(row, gpu=(2, WIDE))
+    phase = torch.arange(33_000_000, dtype=torch.int32, device="cuda") % 128
+    detours = check(phase // 2 * 2**25 + phase % 2 * 2**11, gpu=(2, WIDE))
     assert Detour.SEVERAL_SECTIONS in detours
     assert Detour.STRAYS not in detours
 

@@ -19,7 +19,9 @@ namespace {
 template <typename Shape>
 class BucketSorter {
  public:
-  using Storage = typename OverflowSorter<Shape>::Storage;
+  struct Storage : OverflowSorter<Shape>::Storage {
+    uint32_t next_bucket;
+  };
 
   __device__ explicit BucketSorter(const Job& job)
       : job_(job), storage_(DynamicShared<Storage>()) {}

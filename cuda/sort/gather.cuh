@@ -19,7 +19,7 @@ namespace sortilege::sort {
 template <typename Shape>
 struct Runs {
   static constexpr int kNeighbours = Columns<Shape>::kNeighbours;
-  static constexpr int kTileStep = kNeighbours == 1 ? kThreads : 1;
+  static constexpr int kTileStep = kNeighbours == 1 ? kThreads : 1;  // Between its runs.
 
   __device__ __forceinline__ Runs(const Job& job, int bucket, int section)
       : first_tile(section * Shape::kSectionTiles + Afresh(threadIdx.x) * kNeighbours) {

@@ -31,7 +31,6 @@ class OverflowSorter {
     };
     typename TakerFor<Shape, Piece>::Storage pieces;
     typename TakerFor<Shape, Span>::Storage leaves;
-    uint32_t next_bucket;  // For buckets.cu.
   };
 
   __device__ OverflowSorter(const Job& job, Storage& storage) : job_(job), storage_(storage) {}

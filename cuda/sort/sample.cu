@@ -12,7 +12,7 @@ using Cells = Sample<Large>::Cells;
 
 static_assert(Twin::kOwnCells == Large::kOwnCells && Wide::kOwnCells == Large::kOwnCells,
               "Tiles of all three shapes use these counts");
-static_assert(Cells::kCount <= Wide::kMaxBuckets, "One loop clears both kinds of count");
+static_assert(Cells::kCount <= Wide::kMaxBuckets, "One loop clears the cells and the buckets");
 
 struct CountStorage {
   Cells cells;
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kThreads) FindSampleRange(const __grid_constan
   Findings& findings = *job.parts.findings;
   for (int i = blockIdx.x * kThreads + threadIdx.x; i < Wide::kMaxBuckets;
        i += gridDim.x * kThreads) {
-    findings.bucket_counts[i] = 0;
+    findings.buckets[i] = {};
     if (i < Cells::kCount) findings.cell_counts[i] = 0;
   }
   const KeyRange range = Sample<Large>(job, blockIdx.x).Range(DynamicShared<RangeFinder>());

@@ -75,11 +75,18 @@ struct alignas(32) Stripe {
   uint16_t starts[kStripeBuckets];
 };
 
+// The samples that fall in one bucket. It starts at zero.
+struct BucketSample {
+  uint32_t count;
+  uint32_t inverted_low;
+  uint32_t high;
+};
+
 // What the kernels that take a large sample find out.
 struct alignas(16) Findings {
   KeyRange ranges[kMaxMultiprocessors];  // One from each block.
   uint32_t cell_counts[kThreads * Large::kOwnCells];
-  uint32_t bucket_counts[Wide::kMaxBuckets];
+  BucketSample buckets[Wide::kMaxBuckets];
   bool is_even;
 };
 

@@ -115,6 +115,7 @@ OTHERS: dict[str, Maker] = {
     "and_of_5": lambda n: _sparse_bits(n, masks=5),
     "small_clusters": lambda n: _clusters(n, size=300, width=16),
     "large_clusters": lambda n: _clusters(n, size=50_000, width=5000),
+    "lattice": lambda n: _integers(min(n // 35_000 + 1, 2**13), n) * 2**18 + _integers(900, n),
     "nested": _nested,
 }
 MAKERS = {**LEADERBOARD, **SMOOTH, **REPETITIVE, **OTHERS}
