@@ -37,11 +37,19 @@ pybind_library(
 
 pybind_library(
     name = "sort",
-    srcs = ["sort.cc"],
-    hdrs = ["sort.h"],
+    srcs = [
+        "sort.cc",
+        "sort_buffers.h",
+        "stable_sort.cc",
+    ],
+    hdrs = [
+        "sort.h",
+        "stable_sort.h",
+    ],
     deps = [
         ":tensor",
         "//cuda/sort",
         "//cuda/sort:plan",
+        "//cuda/sort/stable",
     ],
 )

@@ -6,10 +6,12 @@
 #include "cc/linear.h"
 #include "cc/sampling.h"
 #include "cc/sort.h"
+#include "cc/stable_sort.h"
 
 PYBIND11_MODULE(_kernels, module) {
   module.attr("CUDA_VERSION") = CUDART_VERSION;
   sortilege::BindLinear(module);
   sortilege::BindSampling(module);
   sortilege::BindSort(module);
+  sortilege::BindStableSort(module);
 }

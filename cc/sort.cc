@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "cc/sort_buffers.h"
 #include "cc/tensor.h"
 #include "cuda/sort/plan.h"
 #include "cuda/sort/sort.h"
@@ -45,25 +46,6 @@ struct SortPlan {
   int64_t scratch_bytes;
 };
 
-// Of a contiguous tensor.
-int64_t CountElements(const TensorView& tensor) {
-  int64_t count = 1;
-  for (int axis = tensor.rank() - 1; axis >= 0; --axis) {
-    Require(tensor.size(axis) == 1 || tensor.stride(axis) == count, "contiguous tensors");
-    count *= tensor.size(axis);
-  }
-  return count;
-}
-
-// The memory of an int32 tensor that has at least that many bytes.
-void* WordsOf(py::handle tensor, int64_t bytes, int device) {
-  const TensorView words(tensor);
-  Require(words.dtype() == Dtype::kInt32 && words.device() == device &&
-              CountElements(words) * int64_t{sizeof(int32_t)} >= bytes,
-          "enough int32 words, on the input's device");
-  return words.data();
-}
-
 void RunSort(const SortPlan& planned, py::handle rows_tensor, py::handle out_tensor,
              bool is_descending, py::handle scratch, py::handle detours) {
   const TensorView rows(rows_tensor);
@@ -77,13 +59,8 @@ void RunSort(const SortPlan& planned, py::handle rows_tensor, py::handle out_ten
   sort::SortArguments arguments = {rows.data(),    out.data(),
                                    rows.dtype(),   elements / planned.length,
                                    planned.length, is_descending};
-  if (planned.scratch_bytes != 0) {
-    arguments.scratch = WordsOf(scratch, planned.scratch_bytes, rows.device());
-    Require(uintptr_t(arguments.scratch) % sort::kScratchAlignment == 0, "aligned scratch");
-  }
-  if (!detours.is_none()) {
-    arguments.detours = static_cast<int32_t*>(WordsOf(detours, sizeof(int32_t), rows.device()));
-  }
+  arguments.scratch = ScratchOf(scratch, planned.scratch_bytes, rows.device());
+  arguments.detours = DetoursOf(detours, rows.device());
   const DeviceScope device(rows.device());
   device.Launch([&](cudaStream_t stream) { return sort::Sort(arguments, planned.plan, stream); });
 }

@@ -130,14 +130,11 @@ pytest_file(
 )
 
 cc_test(
-    name = "sampling_plan_test",
+    name = "select_plan_test",
     size = "small",
-    srcs = ["sampling_plan_test.cc"],
+    srcs = ["select_plan_test.cc"],
     linkstatic = True,
-    deps = [
-        "//cuda/sampling:plan",
-        "//cuda/select:shape",
-    ],
+    deps = ["//cuda/select:plan"],
 )
 
 pytest_file(name = "sort_arguments_test")
@@ -163,6 +160,25 @@ pytest_file(
 )
 
 pytest_file(name = "sort_test")
+
+pytest_file(
+    name = "stable_sort_kernel_test",
+    cpu = False,
+)
+
+pytest_file(
+    name = "stable_sort_plan_test",
+    gpu = False,
+)
+
+pytest_file(
+    name = "stable_sort_streams_test",
+    cpu = False,
+)
+
+pytest_file(name = "stable_sort_test")
+
+pytest_file(name = "stable_sort_upstream_test")
 
 pytest_file(name = "streams_test")
 

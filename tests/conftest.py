@@ -33,3 +33,10 @@ def device(request):
 @pytest.fixture(autouse=True)
 def _seed_pytorch():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def return_memory():
+    """For tests that take many gigabytes, since other processes may share the GPU."""
+    yield
+    torch.cuda.empty_cache()

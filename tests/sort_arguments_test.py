@@ -1,4 +1,4 @@
-"""sort_values refuses bad arguments by name, and writes nothing."""
+"""The sorts refuse bad arguments by name, and write nothing."""
 
 import numpy as np
 import pytest
@@ -34,9 +34,33 @@ def test_refusals(device, change, error, message):
     assert x.tolist() == [[3, 2, 1], [6, 5, 4]]
 
 
-def test_too_long_a_row_is_refused_before_any_allocation(device):
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: sl.sort(x.tolist()), TypeError, "x must be a tensor, got list"),
+        (lambda x: sl.sort(x, 2), ValueError, "dim must be from -2 to 1, got 2"),
+        (lambda x: sl.sort(x, stable="yes"), TypeError, "stable must be a bool, got str"),
+        (lambda x: sl.argsort(x, 0, 1), TypeError, "descending must be a bool, got int"),
+        (lambda x: sl.argsort(x.cfloat()), TypeError, "x must be one of"),
+        (lambda x: sl.topk(x, 4), ValueError, "k must be from 0 to .* which is 3, got 4"),
+        (lambda x: sl.topk(x, 3, 0), ValueError, "k must be from 0 to .* which is 2, got 3"),
+        (lambda x: sl.topk(x, -1), ValueError, "k must be from 0 to .* got -1"),
+        (lambda x: sl.topk(x[0, 0], 2), ValueError, "which is 1, got 2"),
+        (lambda x: sl.topk(x, 2.0), TypeError, "k must be an int, got float"),
+        (lambda x: sl.topk(x, x[0, 0].int()), TypeError, "k must be an int, got Tensor"),
+        (lambda x: sl.topk(x, 1, largest=None), TypeError, "largest must be a bool, got NoneType"),
+        (lambda x: sl.topk(x, 1, sorted=0), TypeError, "sorted must be a bool, got int"),
+    ],
+)
+def test_refusals_with_indices(device, call, error, message):
+    with pytest.raises(error, match=message):
+        call(torch.zeros(2, 3, device=device))
+
+
+@pytest.mark.parametrize("function", [sl.sort_values, sl.sort, sl.argsort, lambda x: sl.topk(x, 1)])
+def test_too_long_a_row_is_refused_before_any_allocation(device, function):
     with pytest.raises(ValueError, match="at most 2147483647 elements along dim, got 2147483648"):
-        sl.sort_values(torch.zeros(1, 1, device=device).expand(2**20, 2**31))
+        function(torch.zeros(1, 1, device=device).expand(2**20, 2**31))
 
 
 def test_a_numpy_dim(device):

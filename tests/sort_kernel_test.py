@@ -4,21 +4,18 @@ A plan for a few multiprocessors reaches each shape of block with a short row.
 """
 
 import enum
-import functools
 
 import pytest
 import torch
 
 import sortilege as sl
 from sortilege import _kernels
-from tests.sort_cases import assert_sorted, bits, random_bits
+from tests.sort_cases import Guarded, assert_sorted, bits, random_bits, switches
 from tools.bench.values import AGAINST_THE_SAMPLE, MAKERS, hide_from_sample, make_values
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("return_memory")]
 
 H100 = 132
-GUARD = 0x5A5A
-GUARD_WORDS = 1024
 
 
 class Detour(enum.IntFlag):
@@ -52,47 +49,20 @@ SHAPES = {
 each_shape = pytest.mark.parametrize(("length", "gpu"), SHAPES.values(), ids=SHAPES)
 
 
-@pytest.fixture(autouse=True)
-def return_memory():
-    """Some of these tests take many gigabytes, and other processes may share the GPU."""
-    yield
-    torch.cuda.empty_cache()
-
-
 def check(x, gpu=(H100,), descending=False):
     """Sorts between guards, with scratch that is full of rubbish. Returns the detours.
 
     `gpu` has the plan's multiprocessors, and may go on to its least size of block.
     """
     plan = _kernels.SortPlan(len(x), x.itemsize, *gpu)
-    words = plan.scratch_bytes // 4
-    scratch = random_bits(words + GUARD_WORDS, torch.int32, "cuda")
-    scratch[words:] = GUARD
-    buffer = x.new_empty(len(x) + 2 * GUARD_WORDS + 1)
-    bits(buffer).fill_(GUARD)
-    before, out, after = buffer.split([GUARD_WORDS + 1, len(x), GUARD_WORDS])
+    guarded = Guarded()
+    out = guarded.output(len(x), x.dtype)
     detours = torch.zeros(1, dtype=torch.int32, device="cuda")
-    plan.run(x, out, descending, scratch[:words], detours)
+    plan.run(x, out, descending, guarded.scratch(plan.scratch_bytes), detours)
     assert_sorted(out, x, descending=descending)
-    assert all((bits(guard) == GUARD).all() for guard in [before, after, scratch[words:]])
+    assert guarded.are_intact()
     # Where all the blocks fit the GPU, an early exit is a matter of timing.
     return Detour(detours.item()) & ~(Detour.EARLY_EXIT if gpu[0] <= H100 else Detour(0))
-
-
-def switches(element_bytes, multiprocessors):
-    """The last length of each kind of plan."""
-
-    @functools.cache
-    def kind(length):
-        return _kernels.SortPlan(length, element_bytes, multiprocessors).kind()
-
-    def between(low, high):
-        if kind(low) == kind(high):
-            return []
-        middle = (low + high) // 2
-        return [low] if middle == low else between(low, middle) + between(middle, high)
-
-    return between(1, 2**31 - 1)
 
 
 def integers(length, low, high):
@@ -106,7 +76,7 @@ def shuffled(*parts):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_both_sides_of_each_switch_of_kernels(dtype):
-    lengths = switches(dtype.itemsize, H100)
+    lengths = switches(lambda n: _kernels.SortPlan(n, dtype.itemsize, H100).kind(), 1, 2**31 - 1)
     assert len(lengths) == (9 if dtype == torch.float32 else 2)
     for length in [last + step for last in lengths for step in [-1, 0, 1]]:
         check(random_bits(length, dtype, "cuda"), descending=length % 2 == 0)
@@ -166,7 +136,9 @@ def test_merges_of_clusters_a_little_longer_than_a_run(cluster):
     rows, length = 300_000, 120
     centres = integers(rows * length, 0, length // cluster) * 2**29
     x = (centres + integers(rows * length, 0, 32)).view(rows, length)
-    assert torch.equal(sl.sort_values(x), x.sort().values)
+    out = torch.empty_like(x)
+    _kernels.SortPlan(length, 4, H100).run(x, out, False, None)
+    assert torch.equal(out, x.sort().values)
 
 
 @pytest.mark.sanitize

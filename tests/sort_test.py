@@ -161,6 +161,16 @@ def test_any_dimension(device, shape, dtype):
         assert_sorted(sl.sort_values(out, dim, out=out), x, dim)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("length", [100, 3000, 15_000, 40_001])
+def test_a_row_has_the_same_bits_alone_in_a_batch_and_in_place(device, length, dtype):
+    x = make_values("specials", 70 * length, device).to(dtype).view(70, length)
+    together = check(x)
+    assert torch.equal(bits(sl.sort_values(x[5])), bits(together[5]))
+    assert torch.equal(bits(sl.sort_values(x.T.contiguous(), 0)), bits(together.T))
+    assert torch.equal(bits(sl.sort_values(x, out=x)), bits(together))
+
+
 def test_a_lazily_negated_view(device):
     x = torch.randn(20_000, device=device)
     assert torch.equal(sl.sort_values(torch._neg_view(x)), (-x).sort().values)

@@ -4,16 +4,6 @@ load("@rules_cuda//cuda:defs.bzl", "cuda_library")
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
-    name = "plan",
-    srcs = ["plan.cc"],
-    hdrs = ["plan.h"],
-    deps = [
-        "//cuda/common:integers",
-        "//cuda/select:shape",
-    ],
-)
-
-cc_library(
     name = "arguments",
     hdrs = ["sample.h"],
     deps = ["//cuda/common:dtype"],
@@ -52,7 +42,6 @@ KINDS = {
     copts = copts,
     deps = [
         ":arguments",
-        ":plan",
         "//cuda/common",
         "//cuda/select",
     ],

@@ -11,8 +11,8 @@
 
 #include "cuda/common/warp.cuh"
 #include "cuda/sampling/formats.cuh"
-#include "cuda/sampling/plan.h"
 #include "cuda/select/by_index.cuh"
+#include "cuda/select/plan.h"
 #include "cuda/select/row.cuh"
 
 namespace sortilege::sampling {
@@ -25,7 +25,7 @@ constexpr int kPieceBytes = kPieceSteps * kWarpLanes * select::kVectorBytes;
 // The warps of a cluster take tiles in turns. Two blocks have enough turns for any row.
 constexpr int kMaxTurns = 10;
 constexpr int kMaxTiles = kMaxTurns * 2 * select::kWarps;
-static_assert(kMaxLoneRowBytes <= kMaxTurns * select::kWarps * kPieceBytes);
+static_assert(select::kMaxLoneRowBytes <= kMaxTurns * select::kWarps * kPieceBytes);
 
 struct Tiling {
   int tiles;

@@ -4,15 +4,20 @@ load("@rules_cuda//cuda:defs.bzl", "cuda_library")
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
-    name = "shape",
-    hdrs = ["shape.h"],
+    name = "plan",
+    srcs = ["plan.cc"],
+    hdrs = [
+        "plan.h",
+        "shape.h",
+    ],
+    deps = ["//cuda/common:integers"],
 )
 
 cuda_library(
     name = "select",
     hdrs = glob(["*.cuh"]),
     deps = [
-        ":shape",
+        ":plan",
         "//cuda/common",
         "//cuda/common:integers",
     ],

@@ -7,6 +7,7 @@ cc_library(
     name = "plan",
     srcs = ["plan.cc"],
     hdrs = [
+        "carver.h",
         "plan.h",
         "scratch.h",
         "shape.h",

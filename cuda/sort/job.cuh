@@ -5,11 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cuda/common/integers.h"
-#include "cuda/common/launch.cuh"
-#include "cuda/common/per_device.h"
 #include "cuda/common/warp.cuh"
 #include "cuda/sort/key_order.cuh"
+#include "cuda/sort/launch.cuh"
 #include "cuda/sort/plan.h"
 #include "cuda/sort/scratch.h"
 #include "cuda/sort/sort.h"
@@ -54,21 +52,6 @@ __device__ inline void Report(const Job& job, Detour detour, int level = 0) {
 template <typename Shape>
 int BlocksFor(const Job& job, int items) {
   return std::min(items, job.multiprocessors * Shape::kResidentBlocks);
-}
-
-// For a kernel whose dynamic shared memory is a `Storage`.
-template <void (*kKernel)(Job), typename Storage>
-cudaError_t Launch(const Job& job, int blocks, cudaStream_t stream, int threads = kThreads) {
-  static PerDevice<bool> allowances;
-  const auto allow = [](bool*) {
-    return cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                sizeof(Storage));
-  };
-  bool unused;
-  SORTILEGE_RETURN_IF_ERROR(allowances.Get(allow, &unused));
-  Grid grid(blocks, 1, threads, sizeof(Storage));
-  grid.LeaveRoomFor(DivideUp(blocks, job.multiprocessors));
-  return grid.Launch(kKernel, job, stream);
 }
 
 // Each is in the file of its name.

@@ -17,11 +17,7 @@ constexpr uint32_t kBothHalves = Packed<__half>::kEach;  // Times 16 bits, this 
 // `Bits` is the unsigned integer as wide as an element.
 class KeyOrder {
  public:
-  KeyOrder(Dtype dtype, bool is_descending) : direction_(is_descending ? -1 : 1) {
-    const uint32_t sign = 1u << (8 * ElementBytes(dtype) - 1);
-    negative_flip_ = dtype == Dtype::kInt32 ? 0 : sign - 1;
-    offset_ = is_descending ? ~(sign - NegativeNans(dtype)) : sign - NegativeNans(dtype);
-  }
+  KeyOrder(Dtype dtype, bool is_descending) : KeyOrder(dtype, is_descending, NegativeNans(dtype)) {}
 
   template <typename Bits = uint32_t>
   __device__ uint32_t KeyOf(uint32_t bits) const {
@@ -40,7 +36,14 @@ class KeyOrder {
     return __vadd2(folded ^ -reverses, uint16_t(offset_ + reverses) * kBothHalves);
   }
 
- private:
+ protected:
+  // The `wrapped` least bit patterns go round to the far end.
+  KeyOrder(Dtype dtype, bool is_descending, uint32_t wrapped) : direction_(is_descending ? -1 : 1) {
+    const uint32_t sign = 1u << (8 * ElementBytes(dtype) - 1);
+    negative_flip_ = dtype == Dtype::kInt32 ? 0 : sign - 1;
+    offset_ = is_descending ? ~(sign - wrapped) : sign - wrapped;
+  }
+
   static uint32_t NegativeNans(Dtype dtype) {
     if (dtype == Dtype::kInt32) return 0;
     if (dtype == Dtype::kFloat32) return Packed<float>::kOctave - 1;
@@ -48,6 +51,7 @@ class KeyOrder {
            1;
   }
 
+ private:
   // Its own inverse.
   template <typename Bits>
   __device__ uint32_t Fold(uint32_t bits) const {

@@ -5,18 +5,30 @@
 
 namespace sortilege::sort {
 
-template <int kCount>
+template <typename Key>
+__device__ void PutInOrder(Key& first, Key& second) {
+  const Key least = min(first, second);
+  second = max(first, second);
+  first = least;
+}
+
+// For doubles whose bits are below 2^52, and so add up as integers do. They have no instruction for
+// min or max, and to compare and choose would take four on a busier pipe.
+__device__ inline void PutInOrder(double& first, double& second) {
+  const double difference = first - second;
+  const double twice_excess = difference + fabs(difference);
+  first = fma(twice_excess, -0.5, first);
+  second = fma(twice_excess, 0.5, second);
+}
+
+template <int kCount, typename Key = uint32_t>
 struct alignas(16) OwnKeys {
   static constexpr int kMostBits = 6;
   static_assert(kCount <= 1 << kMostBits);
 
-  uint32_t keys[kCount];
+  Key keys[kCount];
 
-  __device__ void Order(int first, int second) {
-    const uint32_t least = min(keys[first], keys[second]);
-    keys[second] = max(keys[first], keys[second]);
-    keys[first] = least;
-  }
+  __device__ void Order(int first, int second) { PutInOrder(keys[first], keys[second]); }
 
   // By Batcher's odd-even merges.
   __device__ __forceinline__ void Sort() {
@@ -34,7 +46,7 @@ struct alignas(16) OwnKeys {
     }
   }
 
-  // For keys that fall and then rise, by a bitonic merge.
+  // For keys that fall and then rise, or any rotation of such a power of two, by a bitonic merge.
   __device__ __forceinline__ void SortValley() {
 #pragma unroll
     for (int gap_bits = kMostBits - 1; gap_bits >= 0; --gap_bits) {

@@ -1,7 +1,6 @@
 #include "cuda/sort/plan.h"
 
 #include <algorithm>
-#include <type_traits>
 #include <utility>
 
 #include "cuda/common/integers.h"
@@ -137,14 +136,9 @@ Plan StandInFor(const Plan& plan, int length) {
 }
 
 size_t LayOutScratch(const Plan& plan, int length, void* base, Scratch* scratch) {
-  size_t bytes = 0;
-  const auto take = [&](auto*& array, size_t count) {
-    array = reinterpret_cast<std::remove_reference_t<decltype(array)>>(uintptr_t(base) + bytes);
-    bytes +=
-        (count * sizeof(*array) + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
-  };
+  Carver take(base);
   if (plan.method == Method::kCounting) take(scratch->key_counts, kShortKeys + kPages);
-  if (plan.method != Method::kBuckets) return bytes;
+  if (plan.method != Method::kBuckets) return take.bytes();
 
   take(scratch->findings, 1);  // First, so that a stand-in has them in the same place.
   take(scratch->keys, length);
@@ -164,7 +158,7 @@ size_t LayOutScratch(const Plan& plan, int length, void* base, Scratch* scratch)
   take(scratch->moved, segments);
   // Two leaves in a row are longer than a share, unless different warps listed them.
   for (Span*& leaves : scratch->leaves) take(leaves, 3 * (shares + 1) + 2 * segments);
-  return bytes;
+  return take.bytes();
 }
 
 size_t ScratchBytes(const Plan& plan, int length) {

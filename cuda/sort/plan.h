@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cuda/sort/carver.h"
 #include "cuda/sort/scratch.h"
 #include "cuda/sort/shape.h"
 
@@ -16,7 +17,7 @@ enum class Method {
   kBuckets,   // For 32-bit ones.
 };
 
-// A row is *even* if few of its keys are in buckets that overflow. See probe.cu.
+// A row is *even* if few of its keys are in buckets that have to be split. See probe.cu.
 enum class Data { kAny, kEven, kUneven };
 
 struct Plan {
@@ -46,8 +47,6 @@ Plan MakePlan(int length, int element_bytes, int multiprocessors, Size least = S
 
 // What runs in place of a plan that is only for even data. It uses that plan's sample.
 Plan StandInFor(const Plan& plan, int length);
-
-constexpr size_t kScratchAlignment = 256;
 
 // Lays the scratch out from `base` on, and returns how many bytes that takes.
 size_t LayOutScratch(const Plan& plan, int length, void* base, Scratch* scratch);

@@ -3,11 +3,9 @@
 // Each block reads the row, and finds where a few of its elements go. That takes about as long as
 // one block does on the easiest data, and no longer on any other.
 
-#include <cuda/std/bit>
-#include <type_traits>
-
 #include "cuda/common/cluster.cuh"
 #include "cuda/common/integers.h"
+#include "cuda/sort/entry.cuh"
 #include "cuda/sort/job.cuh"
 
 namespace sortilege::sort {
@@ -17,19 +15,7 @@ constexpr int kOwnKeys = kMaxRankedKeys / kThreads;
 constexpr int kLeastShare = 8;  // Of the elements, for a block.
 constexpr int kMostShare = 64;
 
-constexpr int kIndexBits = 13;
-static_assert(kMaxRankedKeys <= 1 << kIndexBits);
-
-// A key, and its index to break ties. These order as small positive floats do, and a count of
-// floats' comparisons takes the fewest instructions.
-template <typename Bits>
-using Entry = std::conditional_t<sizeof(Bits) == sizeof(uint16_t), float, double>;
-
-template <typename Bits>
-__device__ Entry<Bits> EntryOf(uint32_t key, int index) {
-  using Word = std::conditional_t<sizeof(Bits) == sizeof(uint16_t), uint32_t, uint64_t>;
-  return cuda::std::bit_cast<Entry<Bits>>(Word{key} << kIndexBits | index);
-}
+static_assert(kMaxRankedKeys <= 1 << kPlaceBits);
 
 template <typename Bits>
 struct Storage {

@@ -11,12 +11,13 @@ from sortilege.sampling import (
     sample_from_probs,
     sample_with_logprobs,
 )
-from sortilege.sorting import sort_values
+from sortilege.sorting import argsort, sort, sort_values, topk
 
 __all__ = [
     "Linear",
     "Logprobs",
     "SampleWithLogprobs",
+    "argsort",
     "filter_logits",
     "gated_linear",
     "linear",
@@ -25,5 +26,7 @@ __all__ = [
     "sample",
     "sample_from_probs",
     "sample_with_logprobs",
+    "sort",
     "sort_values",
+    "topk",
 ]

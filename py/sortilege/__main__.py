@@ -14,7 +14,7 @@ _KERNEL_DTYPES = {
         _paths.SAMPLING_DTYPES,
     ),
     **dict.fromkeys(["linear", "gated_linear"], _paths.LINEAR_DTYPES),
-    "sort_values": _paths.SORTING_DTYPES,
+    **dict.fromkeys(["sort", "argsort", "topk", "sort_values"], _paths.SORTING_DTYPES),
 }
 
 

@@ -1,3 +1,4 @@
+import torch
 from torch import Tensor
 
 from sortilege._sampling_types import Draw, Filters, Scores
@@ -41,6 +42,33 @@ class SortPlan:
         self,
         rows: Tensor,
         out: Tensor,
+        descending: bool,
+        scratch: Tensor | None,
+        detours: Tensor | None = None,
+    ) -> None: ...
+
+class StableSortPlan:
+    scratch_bytes: int
+    takes_any_layout: bool
+    suits_value_sort: bool
+    def __init__(
+        self,
+        dtype: torch.dtype,
+        rows: int,
+        length: int,
+        kept: int,
+        wants_order: bool,
+        wants_indices: bool,
+        multiprocessors: int,
+    ) -> None: ...
+    def kind(self) -> tuple[int, ...]: ...
+    def sampled_indices(self) -> list[int]: ...
+    def run(
+        self,
+        x: Tensor,
+        values: Tensor | None,
+        indices: Tensor | None,
+        stride: int,
         descending: bool,
         scratch: Tensor | None,
         detours: Tensor | None = None,

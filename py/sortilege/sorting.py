@@ -11,17 +11,69 @@ _DTYPES = (
 )
 
 
+def sort(
+    x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = True
+) -> torch.return_types.sort:
+    """Sorts as `torch.sort(x, stable=True)` does on the CPU.
+
+    Equal values keep their order. A NaN of either sign is the largest value, the two zeros are
+    equal, and every value keeps its bits.
+
+    Args:
+        x: Real numbers or bools, at most 2^31 - 1 along `dim`. Hopper has kernels for float32,
+            float16, bfloat16 and int32.
+        dim: The dimension to sort along.
+        descending: Whether the largest value comes first.
+        stable: Changes nothing, since the sort is always stable.
+
+    Returns:
+        The `values` and their int64 `indices`, both laid out like `x`.
+    """
+    dim = _check_arguments(x, dim, descending=descending, stable=stable is None or stable)
+    return torch.return_types.sort(_sorting_ops.sort(x, dim, descending))
+
+
+def argsort(
+    x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = True
+) -> Tensor:
+    """Returns the indices of `sort`, which takes the same arguments."""
+    dim = _check_arguments(x, dim, descending=descending, stable=stable is None or stable)
+    indices: Tensor = _sorting_ops.argsort(x, dim, descending)
+    return indices
+
+
+def topk(
+    x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> torch.return_types.topk:
+    """Returns the first `k` of `sort(x, dim, descending=largest)`.
+
+    So of equal values the earliest are taken, which `torch.topk` does not promise.
+
+    Args:
+        x: As for `sort`.
+        k: From 0 to the size of `dim`.
+        dim: The dimension to select along.
+        largest: Whether to take the largest values, or else the least.
+        sorted: If false, the same elements may come in another order.
+
+    Returns:
+        The `values` and their int64 `indices`, both contiguous.
+    """
+    dim = _check_arguments(x, dim, largest=largest, sorted=sorted)
+    k = _checks.as_integer("k", k)
+    return torch.return_types.topk(_sorting_ops.topk(x, k, dim, largest, sorted))
+
+
 def sort_values(
     x: Tensor, dim: int = -1, descending: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
-    """Returns the values of `torch.sort`, without the cost of its indices.
+    """Returns the values of `sort`, without the cost of its indices.
 
     A NaN of either sign is the largest value, and every value keeps its bits. The order of the two
     zeros, and of the NaNs among themselves, is not specified, but is the same on every run.
 
     Args:
-        x: Real numbers or bools, at most 2^31 - 1 along `dim`. Hopper has kernels for float32,
-            float16, bfloat16 and int32.
+        x: As for `sort`.
         dim: The dimension to sort along.
         descending: Whether the largest value comes first.
         out: A tensor to write the result to. It may be `x`, and takes no gradient.
@@ -29,7 +81,7 @@ def sort_values(
     Returns:
         A contiguous tensor of the shape and dtype of `x`, or else `out`.
     """
-    dim = _check_arguments(x, dim, descending)
+    dim = _check_arguments(x, dim, descending=descending)
     if out is not None:
         _checks.check_out(out, x.shape, x.dtype, x.device)
         if _checks.may_need_gradient(out, x):
@@ -40,14 +92,15 @@ def sort_values(
     return result
 
 
-def _check_arguments(x: Tensor, dim: int, descending: bool) -> int:
+def _check_arguments(x: Tensor, dim: int, **flags: bool) -> int:
     """Returns `dim`, counted from the end."""
     _checks.check_tensor("x", x)
     if x.dtype not in _DTYPES:
         names = ", ".join(str(dtype).removeprefix("torch.") for dtype in _DTYPES)
         raise TypeError(f"x must be one of {names}, got {x.dtype}")
-    if not isinstance(descending, bool):
-        raise TypeError(f"descending must be a bool, got {type(descending).__name__}")
+    for name, flag in flags.items():
+        if not isinstance(flag, bool):
+            raise TypeError(f"{name} must be a bool, got {type(flag).__name__}")
     dim, rank = _checks.as_integer("dim", dim), max(x.dim(), 1)
     if not -rank <= dim < rank:
         raise ValueError(f"dim must be from {-rank} to {rank - 1}, got {dim}")

@@ -107,6 +107,15 @@ py_binary(
 )
 
 py_binary(
+    name = "stable_sort",
+    srcs = ["stable_sort.py"],
+    deps = [
+        ":harness",
+        ":values",
+    ],
+)
+
+py_binary(
     name = "save_logits",
     srcs = ["save_logits.py"],
 )

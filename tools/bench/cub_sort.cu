@@ -7,17 +7,23 @@
 
 namespace sortilege::bench {
 
-cudaError_t CubSort(const void* input, void* output, Dtype dtype, int length, void* scratch,
-                    size_t* scratch_bytes, cudaStream_t stream) {
+cudaError_t CubSort(const CubRow& row, void* scratch, size_t* scratch_bytes, cudaStream_t stream) {
   const auto sort_as = [&](auto element) {
     using Element = decltype(element);
-    return cub::DeviceRadixSort::SortKeys(
-        scratch, *scratch_bytes, static_cast<const Element*>(input), static_cast<Element*>(output),
-        length, 0, 8 * sizeof(Element), stream);
+    const auto* input = static_cast<const Element*>(row.input);
+    auto* output = static_cast<Element*>(row.output);
+    constexpr int kBits = 8 * sizeof(Element);
+    if (row.input_indices) {
+      return cub::DeviceRadixSort::SortPairs(scratch, *scratch_bytes, input, output,
+                                             row.input_indices, row.output_indices, row.length, 0,
+                                             kBits, stream);
+    }
+    return cub::DeviceRadixSort::SortKeys(scratch, *scratch_bytes, input, output, row.length, 0,
+                                          kBits, stream);
   };
-  if (dtype == Dtype::kFloat16) return sort_as(__half());
-  if (dtype == Dtype::kBfloat16) return sort_as(__nv_bfloat16());
-  return dtype == Dtype::kFloat32 ? sort_as(float()) : sort_as(int());
+  if (row.dtype == Dtype::kFloat16) return sort_as(__half());
+  if (row.dtype == Dtype::kBfloat16) return sort_as(__nv_bfloat16());
+  return row.dtype == Dtype::kFloat32 ? sort_as(float()) : sort_as(int());
 }
 
 }  // namespace sortilege::bench

@@ -64,3 +64,8 @@ def run(cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> list[
         ]
         print(f"\n{method}\n\n{tabulate(lines, 'keys', 'github', floatfmt='.2f')}")
     return records
+
+
+def print_verdict(records: Sequence[Record]) -> None:
+    verdicts = [record["met"] for record in records if "met" in record]
+    print(f"\n{sum(verdicts)} of {len(verdicts)} targets are met.")

@@ -41,14 +41,6 @@ def _target(case: Case) -> float:
     return 0.4 if case.data in values.AGAINST_THE_SAMPLE else 1.0
 
 
-def _make(case: Case) -> Tensor:
-    row = values.make_values(case.data, case.length, "cuda")
-    if case.dtype == "32-bit":
-        return row
-    dtype = getattr(torch, case.dtype)
-    return row.view(dtype)[: case.length] if case.data == "bits" else row.to(dtype)
-
-
 def _check(ours: Tensor, cub: Tensor) -> None:
     # CUB puts the NaNs that have their sign bit set first.
     count = len(cub) - int(cub.isnan().sum())
@@ -57,13 +49,15 @@ def _check(ours: Tensor, cub: Tensor) -> None:
 
 
 def _measure(case: Case) -> list[report.Record]:
-    row = _make(case)
+    row = values.make_values_as(case.dtype, case.data, case.length, "cuda")
     rows = timing.cold_copies(row.clone)
     ours, cub = torch.empty_like(row), torch.empty_like(row)
-    scratch = torch.empty(_baselines.cub_sort(row, cub, None), dtype=torch.uint8, device="cuda")
+    scratch = torch.empty(
+        _baselines.cub_sort(row, cub, None, None), dtype=torch.uint8, device="cuda"
+    )
     contenders: dict[str, timing.Call] = {
         "ours": lambda call: sl.sort_values(rows[call], out=ours),
-        "cub": lambda call: _baselines.cub_sort(rows[call], cub, scratch),
+        "cub": lambda call: _baselines.cub_sort(rows[call], cub, scratch, None),
     }
     if _TORCH.value:
         contenders["torch"] = lambda call: rows[call].sort()
@@ -94,12 +88,11 @@ def _lengths() -> list[int]:
 
 def main(_: list[str]) -> None:
     report.check_choices(_DATA, _NAMES)
-    report.check_choices(_DTYPES, ["32-bit", "float16", "bfloat16"])
+    report.check_choices(_DTYPES, values.DTYPES)
     report.check_choices(_METHODS, list(timing.TIMERS))
     cases = [Case(t, data, n) for t in _DTYPES.value for data in _DATA.value for n in _lengths()]
     report.require_gpu()
-    verdicts = [record["met"] for record in report.run(cases, _measure) if "met" in record]
-    print(f"\n{sum(verdicts)} of {len(verdicts)} targets are met.")
+    report.print_verdict(report.run(cases, _measure))
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from sortilege import _kernels, _sorting_ops
+from sortilege import _kernels, _sorting_launch
 
 Maker = Callable[[int], Tensor]
+DTYPES = ["32-bit", "float16", "bfloat16"]
 LEADERBOARD_SEEDS = {10**5: 54352, 5 * 10**5: 93246, 10**6: 6256, 10**7: 8841, 10**8: 6252}
 
 
@@ -137,4 +138,13 @@ def make_values(name: str, length: int, device: str) -> Tensor:
         if name in MAKERS:
             return MAKERS[name](length)
         row = AGAINST_THE_SAMPLE[name](length)
-    return hide_from_sample(row, _sorting_ops.plan_for(length, row.itemsize, row.device))
+    return hide_from_sample(row, _sorting_launch.plan_for(length, row.itemsize, row.device))
+
+
+def make_values_as(dtype: str, name: str, length: int, device: str) -> Tensor:
+    """`dtype` is one of DTYPES."""
+    row = make_values(name, length, device)
+    if dtype == "32-bit":
+        return row
+    narrow = getattr(torch, dtype)
+    return row.view(narrow)[:length] if name == "bits" else row.to(narrow)

@@ -1,18 +1,18 @@
-#include "cuda/sampling/plan.h"
+#include "cuda/select/plan.h"
 
 #include <cstdint>
 
 #include "cuda/common/integers.h"
 #include "cuda/select/shape.h"
 
-namespace sortilege::sampling {
+namespace sortilege::select {
 namespace {
 
 // A block with fewer steps than this is mostly overhead.
 constexpr int kFewSteps = 2;
 
 int Steps(int row_bytes, int blocks) {
-  return DivideUp(row_bytes, blocks * select::kThreads * select::kVectorBytes);
+  return DivideUp(row_bytes, blocks * kThreads * kVectorBytes);
 }
 
 // Whether each block is sure to find a multiprocessor of its own. A cluster has to lie within one
@@ -24,24 +24,24 @@ bool Spreads(int64_t rows, int blocks, int multiprocessors) {
 // Whether a row should go to more blocks than these.
 bool ShouldSplit(int rows, int row_bytes, int blocks, bool writes_rows, int multiprocessors) {
   const int steps = Steps(row_bytes, blocks);
-  if (Spreads(rows, select::NextLargerCluster(blocks), multiprocessors)) return steps > kFewSteps;
+  if (Spreads(rows, NextLargerCluster(blocks), multiprocessors)) return steps > kFewSteps;
   // With a multiprocessor to each block, long slices pay for the selection only once.
   if (blocks > 1 && Spreads(rows, blocks, multiprocessors)) {
-    return steps > select::kMaxRememberedSteps;
+    return steps > kMaxRememberedSteps;
   }
   // Where blocks share them, three to a row would load them unevenly.
   if (blocks == 3) return true;
   // Shorter slices are still in L2 when their winners are read again, or all of them.
-  return steps > select::kMaxRememberedSteps / (writes_rows ? 4 : 2);
+  return steps > kMaxRememberedSteps / (writes_rows ? 4 : 2);
 }
 
 }  // namespace
 
 int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors) {
   int blocks = 1;
-  while (blocks < select::kMaxClusterBlocks &&
+  while (blocks < kMaxClusterBlocks &&
          ShouldSplit(rows, row_bytes, blocks, writes_rows, multiprocessors)) {
-    blocks = select::NextLargerCluster(blocks);
+    blocks = NextLargerCluster(blocks);
   }
   return blocks;
 }
@@ -49,10 +49,10 @@ int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiproces
 // Blocks that start under the previous kernel take the first free places, so some multiprocessors
 // would get two while others get none. A grid of up to half of them escapes that.
 int PlanBlocksPerMultiprocessor(int rows, int cluster_blocks, int multiprocessors) {
-  const bool one_each = cluster_blocks < select::kMaxClusterBlocks &&
+  const bool one_each = cluster_blocks < kMaxClusterBlocks &&
                         Spreads(rows, cluster_blocks, multiprocessors) &&
                         rows * cluster_blocks > multiprocessors / 2;
-  return one_each ? 1 : select::kBlocksPerMultiprocessor;
+  return one_each ? 1 : kBlocksPerMultiprocessor;
 }
 
-}  // namespace sortilege::sampling
+}  // namespace sortilege::select

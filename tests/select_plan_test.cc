@@ -1,15 +1,14 @@
-// The sampler's launch plan, on whole and partial GPUs.
+// The launch plan of the sampler and of topk, on whole and partial GPUs.
 
 #include <cstdio>
 #include <initializer_list>
 
-#include "cuda/sampling/plan.h"
+#include "cuda/select/plan.h"
 #include "cuda/select/shape.h"
 
 namespace {
 
 using namespace sortilege::select;
-using sortilege::sampling::PlanClusterBlocks;
 
 constexpr int kH100Multiprocessors = 132;
 int failures = 0;
@@ -28,8 +27,7 @@ void CheckShape(int rows, int row_bytes, bool writes_rows, int multiprocessors) 
   const int blocks = PlanClusterBlocks(rows, row_bytes, writes_rows, multiprocessors);
   expect((blocks >= 1 && blocks <= 4) || blocks == 8 || blocks == kMaxClusterBlocks,
          "a kernel exists for the cluster size");
-  expect(blocks > 1 || row_bytes <= sortilege::sampling::kMaxLoneRowBytes,
-         "a lone block can take the row");
+  expect(blocks > 1 || row_bytes <= kMaxLoneRowBytes, "a lone block can take the row");
 
   const int step_bytes = blocks * kThreads * kVectorBytes;
   expect(row_bytes <= kMaxRememberedSteps * step_bytes || blocks == kMaxClusterBlocks,
@@ -37,8 +35,7 @@ void CheckShape(int rows, int row_bytes, bool writes_rows, int multiprocessors) 
   expect(row_bytes > step_bytes || blocks == 1, "a short row is not split further");
   expect(PlanClusterBlocks(rows, row_bytes + 4096, writes_rows, multiprocessors) >= blocks,
          "a longer row gets no fewer blocks");
-  const int sharing =
-      sortilege::sampling::PlanBlocksPerMultiprocessor(rows, blocks, multiprocessors);
+  const int sharing = PlanBlocksPerMultiprocessor(rows, blocks, multiprocessors);
   expect(sharing == kBlocksPerMultiprocessor || (sharing == 1 && rows <= multiprocessors / blocks),
          "blocks are kept apart only if they then all run at once");
 }

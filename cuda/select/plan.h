@@ -1,13 +1,12 @@
-// The sampler's launch shape. It steers speed only: every shape draws the same tokens.
+// The shape of a launch that gives each row a cluster. It steers speed only, and no result.
 #pragma once
 
 #include "cuda/select/shape.h"
 
-namespace sortilege::sampling {
+namespace sortilege::select {
 
 // The longest row that a block can take alone.
-constexpr int kMaxLoneRowBytes =
-    select::kMaxRememberedSteps * select::kThreads * select::kVectorBytes;
+constexpr int kMaxLoneRowBytes = kMaxRememberedSteps * kThreads * kVectorBytes;
 
 // How many blocks share a row.
 int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors);
@@ -15,4 +14,4 @@ int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiproces
 // How many blocks may share a multiprocessor.
 int PlanBlocksPerMultiprocessor(int rows, int cluster_blocks, int multiprocessors);
 
-}  // namespace sortilege::sampling
+}  // namespace sortilege::select

@@ -1,0 +1,164 @@
+// Sorts rows that fit a block, at any stride. A team of threads reads a row, sorts its entries in
+// a network, and writes the elements that those name.
+//
+// Where few are kept, it *prunes* the row first. The first k entries lie in the k groups whose own
+// first entries come first, so two small networks do in place of one large one.
+
+#include "cuda/common/load.cuh"
+#include "cuda/sort/entry.cuh"
+#include "cuda/sort/stable/job.cuh"
+#include "cuda/sort/stable/network.cuh"
+
+namespace sortilege::sort::stable {
+namespace {
+
+static_assert(kMaxNetworkLength <= 1 << kPlaceBits);
+
+template <typename Bits, int kOwn, bool kPrunes>
+class RowSorter {
+  using Sorter = Network<Entry<Bits>, kPrunes ? kOwnGroups : kOwn>;
+  using Shelf = typename Sorter::Shelf;
+
+ public:
+  // A shelf for each thread, and after all of those the elements as they came.
+  static constexpr int kThreadBytes = sizeof(Shelf) + kOwn * sizeof(Bits);
+
+  __device__ explicit RowSorter(const Job& job)
+      : job_(job),
+        team_(job.network.team),
+        member_(job.network.team == blockDim.x ? threadIdx.x
+                                               : threadIdx.x & (job.network.team - 1)),
+        row_(int64_t{blockIdx.x} * (blockDim.x / job.network.team) +
+             threadIdx.x / job.network.team),
+        shelves_(&DynamicShared<Shelf>()),
+        elements_(reinterpret_cast<Bits*>(shelves_ + blockDim.x)) {}
+
+  __device__ __forceinline__ void Run() const {
+    AwaitPredecessor();
+    AdmitSuccessor();
+    const Sorter network(shelves_, team_);
+    network.Sort(Read(), job_.kept);
+    if constexpr (kPrunes) network.Sort(EntriesOfKeptGroups(network), job_.kept);
+    if (row_ < job_.rows) Write(network);
+  }
+
+ private:
+  // Of this thread's first element, in a tensor whose rows have that length.
+  __device__ int64_t StartIn(int length) const {
+    const int64_t outer = job_.stride == 1 ? row_ : row_ / job_.stride;
+    return row_ + (outer * (length - 1) + member_) * job_.stride;
+  }
+
+  __device__ __forceinline__ typename Sorter::Own Read() const {
+    const Items& source = job_.source;
+    const auto* input = source.pairs
+                            ? reinterpret_cast<const Bits*>(source.pairs + StartIn(job_.length))
+                            : static_cast<const Bits*>(source.elements) + StartIn(job_.length);
+    const int64_t step = team_ * (source.pairs ? sizeof(Pair) / sizeof(Bits) : job_.stride);
+    // How many the thread has.
+    const int count = row_ < job_.rows ? (job_.length - member_ + team_ - 1) / uint32_t(team_) : 0;
+    uint32_t elements[kOwn];
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i, input = Afresh(input + step))
+      elements[i] = LoadOr(i < count, input, 0);
+
+    typename Sorter::Own own;
+    uint32_t place = member_;
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i, place = Afresh(place + team_)) {
+      ElementAt(place) = elements[i];
+      const Entry<Bits> entry = EntryAt(place, elements[i], i < count);
+      Entry<Bits>& first = own.keys[kPrunes ? i % kOwnGroups : i];
+      if (!kPrunes || i < kOwnGroups || entry < first) first = entry;
+    }
+    return own;
+  }
+
+  // Padding comes after all else.
+  __device__ Entry<Bits> EntryAt(uint32_t place, uint32_t element, bool is_present) const {
+    return EntryOf<Bits>(is_present ? job_.order.KeyOf<Bits>(element) : Bits(~0), place);
+  }
+
+  __device__ __forceinline__ typename Sorter::Own EntriesOfKeptGroups(const Sorter& network) const {
+    const uint32_t groups = kOwnGroups * team_;  // Also the step between a group's places.
+    typename Sorter::Own own;
+#pragma unroll
+    for (int i = 0; i < kOwnGroups; ++i) {
+      const uint32_t number = i * team_ + member_;
+      const uint32_t group =
+          PlaceOf<Bits>(network.At(threadIdx.x - member_, number / kGroupKeys)) % groups;
+      const uint32_t place =
+          number / kGroupKeys < job_.kept ? group + number % kGroupKeys * groups : kOwn * team_ - 1;
+      own.keys[i] =
+          EntryAt(place, ElementAt(place), number / kGroupKeys < job_.kept && place < job_.length);
+    }
+    __syncthreads();
+    return own;
+  }
+
+  __device__ __forceinline__ void Write(const Sorter& network) const {
+    WriteOutput<Bits>(job_, StartIn(job_.kept), [&](auto put) {
+      constexpr int kAtOnce = 4;
+      const int64_t step = team_ * job_.stride;
+      int64_t offset = 0;
+#pragma unroll 1
+      for (int first = member_; first < job_.kept; first += kAtOnce * team_) {
+        uint32_t indices[kAtOnce];
+        Bits elements[kAtOnce];
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i) {
+          const int rank = min(first + i * team_, job_.kept - 1);
+          indices[i] = PlaceOf<Bits>(network.At(threadIdx.x - member_, rank));
+          elements[i] = ElementAt(indices[i]);
+        }
+        if (job_.source.pairs) {
+          const Pair* given = job_.source.pairs + row_ * job_.length;
+#pragma unroll
+          for (uint32_t& index : indices) index = given[index].index;
+        }
+#pragma unroll
+        for (int i = 0; i < kAtOnce; ++i, offset += step) {
+          if (first + i * team_ < job_.kept) put(offset, elements[i], indices[i]);
+        }
+      }
+    });
+  }
+
+  __device__ Bits& ElementAt(uint32_t place) const {
+    return elements_[(threadIdx.x - member_) * kOwn + place];
+  }
+
+  const Job& job_;
+  const int team_;
+  const int member_;
+  const int64_t row_;
+  Shelf* const shelves_;
+  Bits* const elements_;
+};
+
+template <typename Bits, int kOwn, bool kPrunes>
+__global__ void __launch_bounds__(kThreads) SortShortRows(const __grid_constant__ Job job) {
+  RowSorter<Bits, kOwn, kPrunes>(job).Run();
+}
+
+template <typename Bits, int kOwn, bool kPrunes = false>
+cudaError_t LaunchTeams(const Job& job, cudaStream_t stream) {
+  constexpr int kThreadBytes = RowSorter<Bits, kOwn, kPrunes>::kThreadBytes;
+  const int blocks = (job.rows - 1) / (job.network.threads / job.network.team) + 1;
+  return Launch<SortShortRows<Bits, kOwn, kPrunes>, char[kThreads * kThreadBytes]>(
+      job, blocks, stream, job.network.threads, job.network.threads * kThreadBytes);
+}
+
+}  // namespace
+
+cudaError_t LaunchShortRows(const Job& job, cudaStream_t stream) {
+  return WithBits(job, [&](auto bits) {
+    using Bits = decltype(bits);
+    if (job.network.prunes) return LaunchTeams<Bits, kManyNetworkKeys, true>(job, stream);
+    return job.network.own_keys == kFewNetworkKeys
+               ? LaunchTeams<Bits, kFewNetworkKeys>(job, stream)
+               : LaunchTeams<Bits, kManyNetworkKeys>(job, stream);
+  });
+}
+
+}  // namespace sortilege::sort::stable
