@@ -31,8 +31,14 @@ Dtype DtypeNamed(const std::string& name) {
 class StableSortPlan {
  public:
   StableSortPlan(py::handle dtype, int64_t rows, int length, int kept, bool wants_order,
-                 bool wants_indices, int multiprocessors)
-      : problem_{DtypeNamed(py::str(dtype)), rows, length, kept, wants_order, wants_indices} {
+                 bool wants_indices, bool is_strided, int multiprocessors)
+      : problem_{DtypeNamed(py::str(dtype)),
+                 rows,
+                 length,
+                 kept,
+                 wants_order,
+                 wants_indices,
+                 is_strided} {
     Require(rows >= 1 && kept >= 1 && kept <= length, "some elements to keep");
     Require(wants_indices || kept == length, "indices, unless all are kept");
     Require(multiprocessors >= 1, "a multiprocessor");
@@ -61,8 +67,9 @@ class StableSortPlan {
     return indices;
   }
 
-  void Run(py::handle input_tensor, py::handle values, py::handle indices, int64_t stride,
-           bool is_descending, py::handle scratch, py::handle detours) const {
+  void Run(py::handle input_tensor, py::handle values, py::handle indices, int64_t input_stride,
+           int64_t output_stride, bool is_descending, py::handle scratch,
+           py::handle detours) const {
     const TensorView input(input_tensor);
     const int device = input.device();
     const auto data_of = [&](const TensorView& tensor, Dtype dtype, int length) {
@@ -72,8 +79,10 @@ class StableSortPlan {
               "tensors that suit the plan");
       return tensor.data();
     };
-    Require(stride == 1 || (stride > 1 && problem_.rows % stride == 0 && TakesAnyLayout()),
-            "a stride that suits the plan");
+    for (const int64_t stride : {input_stride, output_stride}) {
+      Require(stride == 1 || (stride > 1 && problem_.rows % stride == 0 && TakesAnyLayout()),
+              "strides that suit the plan");
+    }
     Require(problem_.wants_indices ? !indices.is_none() : indices.is_none() && !values.is_none(),
             "the outputs that were planned for");
     const stable::Arguments arguments = {
@@ -82,7 +91,7 @@ class StableSortPlan {
         static_cast<int64_t*>(indices.is_none()
                                   ? nullptr
                                   : data_of(TensorView(indices), Dtype::kInt64, problem_.kept)),
-        stride,
+        {input_stride, output_stride},
         is_descending,
         ScratchOf(scratch, scratch_bytes_, device),
         DetoursOf(detours, device)};
@@ -100,15 +109,16 @@ class StableSortPlan {
 
 void BindStableSort(py::module_& module) {
   py::class_<StableSortPlan>(module, "StableSortPlan")
-      .def(py::init<py::handle, int64_t, int, int, bool, bool, int>(), "dtype"_a, "rows"_a,
-           "length"_a, "kept"_a, "wants_order"_a, "wants_indices"_a, "multiprocessors"_a)
+      .def(py::init<py::handle, int64_t, int, int, bool, bool, bool, int>(), "dtype"_a, "rows"_a,
+           "length"_a, "kept"_a, "wants_order"_a, "wants_indices"_a, "is_strided"_a,
+           "multiprocessors"_a)
       .def_property_readonly("scratch_bytes", &StableSortPlan::scratch_bytes)
       .def_property_readonly("takes_any_layout", &StableSortPlan::TakesAnyLayout)
       .def_property_readonly("suits_value_sort", &StableSortPlan::SuitsValueSort)
       .def("kind", &StableSortPlan::Kind)
       .def("sampled_indices", &StableSortPlan::SampledIndices)
-      .def("run", &StableSortPlan::Run, "x"_a, "values"_a, "indices"_a, "stride"_a, "descending"_a,
-           "scratch"_a, "detours"_a = py::none());
+      .def("run", &StableSortPlan::Run, "x"_a, "values"_a, "indices"_a, "input_stride"_a,
+           "output_stride"_a, "descending"_a, "scratch"_a, "detours"_a = py::none());
 }
 
 }  // namespace sortilege

@@ -142,6 +142,12 @@ def test_out_may_be_the_input(device, length, name):
         assert x._version > version
 
 
+def test_out_may_be_the_transpose_of_the_input(device):
+    out = torch.randn(1500, 1500, device=device)
+    before = out.T.clone()
+    assert_sorted(sl.sort_values(out.T, 0, out=out), before, 0)
+
+
 @pytest.mark.parametrize("shift", [1, 700, 1500])
 def test_out_may_overlap_other_rows(device, shift):
     buffer = torch.randn(1000 * 700 + shift, device=device)

@@ -10,7 +10,7 @@ import torch
 
 import sortilege as sl
 from sortilege import _kernels
-from tests.sort_cases import Guarded, assert_first, bits, random_bits, switches
+from tests.sort_cases import Guarded, assert_first, assert_sorted, bits, random_bits, switches
 from tools.bench.values import MAKERS, make_values
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("return_memory")]
@@ -35,7 +35,7 @@ Ordering = enum.IntEnum("Ordering", "NONE NETWORK RADIX SAMPLE", start=0)
 
 def plan_for(dtype, rows, length, k=None, multiprocessors=H100, is_sorted=True):
     return _kernels.StableSortPlan(
-        dtype, rows, length, k or length, is_sorted, True, multiprocessors
+        dtype, rows, length, k or length, is_sorted, True, False, multiprocessors
     )
 
 
@@ -49,7 +49,7 @@ def check(x, k=None, multiprocessors=H100, descending=False, is_sorted=True, has
     values = guarded.output(rows * k, x.dtype).view(rows, k) if has_values else None
     indices = guarded.output(rows * k, torch.int64).view(rows, k)
     detours = torch.zeros(1, dtype=torch.int32, device="cuda")
-    plan.run(x, values, indices, 1, descending, guarded.scratch(plan.scratch_bytes), detours)
+    plan.run(x, values, indices, 1, 1, descending, guarded.scratch(plan.scratch_bytes), detours)
     assert_first((values, indices), x, k, descending=descending, is_sorted=is_sorted)
     assert guarded.are_intact()
     return Detour(detours.item())
@@ -101,6 +101,34 @@ def test_both_sides_of_each_switch_of_kernels(rows, k, dtype):
         check(x, k, descending=length % 2 == 0)
 
 
+@pytest.mark.sanitize
+@each_width
+@pytest.mark.parametrize(("length", "inner"), [(5, 2001), (100, 67), (700, 11), (3000, 3)])
+def test_interleaved_rows_share_a_block(length, inner, dtype):
+    x = specials(2, length * inner, dtype).view(2, length, inner)
+    for k in [length, length // 70 + 1]:
+        plan = _kernels.StableSortPlan(dtype, 2 * inner, length, k, True, True, True, 1)
+        for given, stride in [(x, inner), (x.mT.contiguous(), 1)]:
+            guarded = Guarded()
+            result = [
+                guarded.output(2 * k * inner, each).view(2, k, inner)
+                for each in [dtype, torch.int64]
+            ]
+            plan.run(given, *result, stride, inner, False, None)
+            assert_first(result, x, k, dim=1)
+            assert guarded.are_intact()
+
+
+@each_width
+@pytest.mark.parametrize("length", [3, 600, 4096, 5000, 9000])
+def test_many_columns(length, dtype):
+    x = specials(length, 2_000_003 // length, dtype)
+    for view in [x, x.T.contiguous().T, x[:, 1:]]:
+        assert_first(sl.sort(view, 0), view, length, 0)
+        assert_first(sl.topk(view, 2, 0), view, 2, 0, descending=True)
+        assert_sorted(sl.sort_values(view, 0), view, 0)
+
+
 @each_width
 def test_each_k_of_a_network(dtype):
     # A network drops whole threads and warps, so each team and k takes other steps.
@@ -127,6 +155,17 @@ def test_each_distribution_on_long_rows(name):
 @pytest.mark.parametrize("name", ["leaderboard", "normal", "sorted", "all_equal", "periodic"])
 def test_a_very_long_row_does_not_overflow(name):
     assert Detour.OVERFLOW not in check(make_values(name, 10**8, "cuda"))
+
+
+def test_both_sides_of_the_longest_sample_sort():
+    for length, ordering in [(2**28, Ordering.SAMPLE), (2**28 + 1, Ordering.RADIX)]:
+        assert plan_for(torch.int32, 1, length).kind()[1] == ordering
+        x = integers(length, 2**31)
+        values, indices = sl.sort(x)
+        assert torch.equal(x[indices], values)
+        assert (
+            (values[:-1] < values[1:]) | (values[:-1] == values[1:]) & (indices[:-1] < indices[1:])
+        ).all()
 
 
 @pytest.mark.sanitize
@@ -206,7 +245,8 @@ def test_16_bit_places_of_several_eras(name):
 
 def test_the_longest_rows():
     length = 2**31 - 1
-    x = torch.full((length,), 2, dtype=torch.bfloat16, device="cuda")
+    # No key has the last digit, which the padding of the last tile counts towards.
+    x = torch.full((length,), 2.5, dtype=torch.bfloat16, device="cuda")
     x[1::3], x[-2] = 1, 3
     assert sl.topk(x, 3).indices.tolist() == [length - 2, 0, 2]
     indices = sl.argsort(x)
@@ -265,14 +305,15 @@ def test_the_binding_refuses_what_would_reach_outside_a_tensor():
     plan = plan_for(x.dtype, *x.shape)
     indices, scratch = x.long(), bits(x.new_empty(plan.scratch_bytes // 4))
     for arguments in [
-        (x[:1], x, indices, 1, False, scratch),
-        (x, x[:1], indices, 1, False, scratch),
-        (x, x[:1].expand_as(x), indices, 1, False, scratch),
-        (x, x, indices.int(), 1, False, scratch),
-        (x, x, None, 1, False, scratch),
-        (x, x, indices, 2, False, scratch),
-        (x, x, indices, 1, False, scratch[:-1]),
-        (x.half(), x, indices, 1, False, scratch),
+        (x[:1], x, indices, 1, 1, False, scratch),
+        (x, x[:1], indices, 1, 1, False, scratch),
+        (x, x[:1].expand_as(x), indices, 1, 1, False, scratch),
+        (x, x, indices.int(), 1, 1, False, scratch),
+        (x, x, None, 1, 1, False, scratch),
+        (x, x, indices, 2, 1, False, scratch),
+        (x, x, indices, 1, 2, False, scratch),
+        (x, x, indices, 1, 1, False, scratch[:-1]),
+        (x.half(), x, indices, 1, 1, False, scratch),
     ]:
         with pytest.raises(ValueError, match="the kernel expects"):
             plan.run(*arguments)

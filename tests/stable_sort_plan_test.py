@@ -9,7 +9,7 @@ LENGTHS = sorted({int(1.37**power) for power in range(69)} | {4096, 4097, 2**28,
 
 
 def plan_for(dtype, rows, length, kept, multiprocessors=132):
-    return _kernels.StableSortPlan(dtype, rows, length, kept, True, True, multiprocessors)
+    return _kernels.StableSortPlan(dtype, rows, length, kept, True, True, False, multiprocessors)
 
 
 def pytorchs_bytes(dtype, rows, length):

@@ -101,6 +101,21 @@ def show_sort(x: Tensor) -> None:
     show_times(lambda: sl.sort_values(x), lambda: x.sort().values)
 
 
+def show_indices(x: Tensor, k: int) -> None:
+    order = x.argsort(descending=True, stable=True)
+    if not torch.equal(sl.sort(x, descending=True).indices, order):
+        raise SystemExit("sort disagrees with the stable torch.sort")
+    print(f"sort({list(x.shape)})")
+    print("  agrees with the stable torch.sort")
+    show_times(lambda: sl.sort(x).indices, lambda: x.sort().indices)
+
+    if not torch.equal(sl.topk(x, k).indices, order[:, :k]):
+        raise SystemExit("topk disagrees with the stable torch.sort")
+    print(f"topk({list(x.shape)}, k={k})")
+    print("  agrees with the start of that")
+    show_times(lambda: sl.topk(x, k).indices, lambda: x.topk(k).indices)
+
+
 def main(_: list[str]) -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cuda" and torch.cuda.get_device_capability() == (9, 0):
@@ -116,6 +131,7 @@ def main(_: list[str]) -> None:
     weight = torch.randn(_FEATURES, _DEPTH, device=device) / _DEPTH**0.5
     show_linear(x.bfloat16(), weight.bfloat16())
     show_sort(logits.flatten())
+    show_indices(logits, k)
 
 
 if __name__ == "__main__":

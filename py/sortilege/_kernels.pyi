@@ -59,6 +59,7 @@ class StableSortPlan:
         kept: int,
         wants_order: bool,
         wants_indices: bool,
+        is_strided: bool,
         multiprocessors: int,
     ) -> None: ...
     def kind(self) -> tuple[int, ...]: ...
@@ -68,7 +69,8 @@ class StableSortPlan:
         x: Tensor,
         values: Tensor | None,
         indices: Tensor | None,
-        stride: int,
+        input_stride: int,
+        output_stride: int,
         descending: bool,
         scratch: Tensor | None,
         detours: Tensor | None = None,

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from sortilege import _checks, _kernels
 
+Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and whether in order.
+
 
 def _multiprocessors(device: torch.device) -> int:
     count: int = torch.cuda.get_device_properties(device).multi_processor_count
@@ -20,35 +22,42 @@ def plan_for(length: int, element_bytes: int, device: torch.device) -> _kernels.
 
 @functools.lru_cache(maxsize=1024)
 def _stable_plan_for(
-    device: torch.device, dtype: torch.dtype, sizes: tuple[int, int, int], wants: tuple[bool, bool]
+    device: torch.device,
+    dtype: torch.dtype,
+    count: int,
+    rows: Rows,
+    has_indices: bool,
+    is_strided: bool,
 ) -> _kernels.StableSortPlan:
-    return _kernels.StableSortPlan(dtype, *sizes, *wants, _multiprocessors(device))
+    return _kernels.StableSortPlan(
+        dtype, count // rows[0], *rows, has_indices, is_strided, _multiprocessors(device)
+    )
 
 
 def _scratch(x: Tensor, nbytes: int) -> Tensor | None:
     return x.new_empty(nbytes // torch.int32.itemsize, dtype=torch.int32) if nbytes else None
 
 
-def length_of(x: Tensor, dim: int) -> int:
-    return x.shape[dim] if x.dim() else 1
+def _has_whole_rows(x: Tensor, dim: int) -> bool:
+    return x.movedim(dim, -1).is_contiguous()
 
 
-def _stride_of(x: Tensor, dim: int) -> int:
-    return x.stride(dim) if length_of(x, dim) > 1 else 1
-
-
-def sort_values(x: Tensor, dim: int, descending: bool, out: Tensor) -> None:
+def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor) -> None:
     """`x` is not empty, and `out` may overlap it."""
-    length = length_of(x, dim)
-    sizes = (x.numel() // length, length, length)
-    stable_plan = _stable_plan_for(x.device, x.dtype, sizes, (True, False))
-    stride = 1
-    if dim != -1:
-        if stable_plan.takes_any_layout and x.is_contiguous() and out.is_contiguous():
-            stride = _stride_of(x, dim)
-        else:
-            out, x = out.movedim(dim, -1), x.movedim(dim, -1)
+    stride = out.stride(dim) if dim != -1 and out.is_contiguous() else 1
+    stable_plan = _stable_plan_for(
+        x.device, x.dtype, x.numel(), (length, length, True), False, stride > 1
+    )
+    if stride > 1 and stable_plan.takes_any_layout:
+        if _checks.may_overlap(out, x) and not _checks.is_same_view(out, x):
+            x = x.clone()
+        has_whole_rows = _has_whole_rows(x, dim)
+        given = x if has_whole_rows else x.contiguous()
+        stable_plan.run(given, out, None, 1 if has_whole_rows else stride, stride, descending, None)
+        return
 
+    if dim != -1:
+        out, x = out.movedim(dim, -1), x.movedim(dim, -1)
     rows = x.contiguous()
     if out.is_contiguous() and (
         out.data_ptr() == rows.data_ptr() or not _checks.may_overlap(out, rows)
@@ -57,42 +66,54 @@ def sort_values(x: Tensor, dim: int, descending: bool, out: Tensor) -> None:
     else:
         result = torch.empty_like(rows) if rows is x else rows
 
-    if stride == 1 and stable_plan.suits_value_sort:
+    if stable_plan.suits_value_sort:
         plan = plan_for(length, x.itemsize, x.device)
         plan.run(rows, result, descending, _scratch(x, plan.scratch_bytes))
     else:
-        scratch = _scratch(x, stable_plan.scratch_bytes)
-        stable_plan.run(rows, result, None, stride, descending, scratch)
+        stable_plan.run(
+            rows, result, None, 1, 1, descending, _scratch(x, stable_plan.scratch_bytes)
+        )
     if result is not out:
         out.copy_(result)
 
 
 def sort(
-    x: Tensor, dim: int, descending: bool, values: Tensor | None, indices: Tensor, is_sorted: bool
+    x: Tensor, dim: int, rows: Rows, descending: bool, values: Tensor | None, indices: Tensor
 ) -> None:
     """Fills new outputs that are not empty, and have the same strides and no gaps.
 
-    They are contiguous if they are shorter than `x`.
+    They are contiguous, or else come of `empty_like(x)`.
     """
-    length, kept = length_of(x, dim), length_of(indices, dim)
-    sizes = (x.numel() // length, length, kept)
-    plan = _stable_plan_for(x.device, x.dtype, sizes, (is_sorted, True))
-
-    def run(x: Tensor, values: Tensor | None, indices: Tensor, stride: int) -> None:
-        plan.run(x, values, indices, stride, descending, _scratch(x, plan.scratch_bytes))
-
-    stride = _stride_of(x, dim)
+    stride = indices.stride(dim)
+    plan = _stable_plan_for(x.device, x.dtype, x.numel(), rows, True, stride > 1)
     is_alike = x.is_contiguous() if indices.is_contiguous() else x.stride() == indices.stride()
     if is_alike and (stride == 1 or plan.takes_any_layout):
-        run(x, values, indices, stride)
-    elif plan.takes_any_layout and kept == length and not x.movedim(dim, -1).is_contiguous():
+        plan.run(x, values, indices, stride, stride, descending, _scratch(x, plan.scratch_bytes))
+    elif not plan.takes_any_layout:
+        _sort_whole_rows(plan, x, dim, descending, values, indices)
+    elif indices.is_contiguous() and _has_whole_rows(x, dim):
+        plan.run(x, values, indices, 1, stride, descending, None)
+    elif x.shape != indices.shape:
+        plan.run(x.contiguous(), values, indices, stride, stride, descending, None)
+    else:
         # In place, so as to take no more memory than PyTorch does.
         copy = torch.empty_like(indices, dtype=x.dtype) if values is None else values
-        run(copy.copy_(x), values, indices, _stride_of(copy, dim))
-    else:
-        targets = [out.movedim(dim, -1) for out in (values, indices) if out is not None]
-        results = [out if out.is_contiguous() else out.new_empty(out.shape) for out in targets]
-        run(x.movedim(dim, -1).contiguous(), None if values is None else results[0], results[-1], 1)
-        for target, result in zip(targets, results, strict=True):
-            if result is not target:
-                target.copy_(result)
+        plan.run(copy.copy_(x), values, indices, stride, stride, descending, None)
+
+
+def _sort_whole_rows(
+    plan: _kernels.StableSortPlan,
+    x: Tensor,
+    dim: int,
+    descending: bool,
+    values: Tensor | None,
+    indices: Tensor,
+) -> None:
+    targets = [out.movedim(dim, -1) for out in (values, indices) if out is not None]
+    results = [out if out.is_contiguous() else out.new_empty(out.shape) for out in targets]
+    whole_values = None if values is None else results[0]
+    rows = x.movedim(dim, -1).contiguous()
+    plan.run(rows, whole_values, results[-1], 1, 1, descending, _scratch(x, plan.scratch_bytes))
+    for target, result in zip(targets, results, strict=True):
+        if result is not target:
+            target.copy_(result)

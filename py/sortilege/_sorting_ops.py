@@ -19,11 +19,17 @@ _TOPK = "Tensor x, SymInt k, int dim=-1, bool largest=True, bool sorted=True"
 _BOTH = "(Tensor, Tensor)"
 
 
-def _has_kernel(x: Tensor, dim: int) -> bool:
+def _checked_length(x: Tensor, dim: int) -> int:
     # Sizes are checked at run time, so that they put no bounds on a compiled program's shapes.
-    if (length := launch.length_of(x, dim)) > MAX_LENGTH:
+    shape = x.shape
+    length = shape[dim] if shape else 1
+    if length > MAX_LENGTH:
         raise ValueError(f"x must have at most {MAX_LENGTH} elements along dim, got {length}")
-    return _paths.has_kernel(x, _paths.SORTING_DTYPES) and x.numel() != 0
+    return length
+
+
+def _has_kernel(x: Tensor, length: int) -> bool:
+    return length > 1 and _paths.has_kernel(x, _paths.SORTING_DTYPES) and x.numel() != 0
 
 
 def _laid_out_like(x: Tensor, result: Tensor) -> Tensor:
@@ -47,61 +53,74 @@ def _new_sorted(x: Tensor, dim: int = -1, descending: bool = False) -> tuple[Ten
 def _new_top(
     x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, Tensor]:
+    if x.dim() == 0:
+        return _new_sorted(x)
     shape = list(x.shape)
-    if shape:
-        shape[dim] = k
-    return x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
+    shape[dim] = k
+    values = x.new_empty(*shape)  # A list takes longer to parse.
+    return values, _new_indices(values)
 
 
 def _sort_values(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
-    if not _has_kernel(x, dim):
-        return portable.take(x, dim, portable.stable_order(x, dim, descending)).contiguous()
+    length = _checked_length(x, dim)
+    if not _has_kernel(x, length):
+        return portable.sort_values(x, dim, descending)
     out = _new_values(x)
-    launch.sort_values(x, dim, descending, out)
+    launch.sort_values(x, dim, length, descending, out)
     return out
 
 
 def _sort_values_into(out: Tensor, x: Tensor, dim: int = -1, descending: bool = False) -> None:
-    if not _has_kernel(x, dim):
-        out.copy_(_sort_values(x, dim, descending))
+    length = _checked_length(x, dim)
+    if not _has_kernel(x, length):
+        out.copy_(portable.sort_values(x, dim, descending))
         return
-    launch.sort_values(x, dim, descending, out)
+    launch.sort_values(x, dim, length, descending, out)
     torch.autograd.graph.increment_version(out)
 
 
 def _argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
-    if not _has_kernel(x, dim):
+    length = _checked_length(x, dim)
+    if length == 1:
+        return _new_indices(x).zero_()
+    if not _has_kernel(x, length):
         return _laid_out_like(x, portable.stable_order(x, dim, descending))
     indices = _new_indices(x)
-    launch.sort(x, dim, descending, None, indices, True)
+    launch.sort(x, dim, (length, length, True), descending, None, indices)
     return indices
 
 
 def _sort(x: Tensor, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
-    if not _has_kernel(x, dim):
+    length = _checked_length(x, dim)
+    if not _has_kernel(x, length):
         indices = _argsort(x, dim, descending)
-        return _laid_out_like(x, portable.take(x, dim, indices)), indices
+        return x.clone() if length == 1 else _laid_out_like(
+            x, portable.take(x, dim, indices)
+        ), indices
     values, indices = _new_sorted(x)
-    launch.sort(x, dim, descending, values, indices, True)
+    launch.sort(x, dim, (length, length, True), descending, values, indices)
     return values, indices
 
 
 def _topk(
     x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Tensor, Tensor]:
-    length = launch.length_of(x, dim)
+    length = _checked_length(x, dim)
     if not 0 <= k <= length:
         raise ValueError(f"k must be from 0 to the size of dim, which is {length}, got {k}")
-    if x.dim() == 0:
-        return _sort(x)
-    if not _has_kernel(x, dim):
-        indices = portable.first_of_order(x, k, dim, largest)
-        indices = indices.clone(memory_format=torch.contiguous_format)
-        return portable.take(x, dim, indices), indices
-    values, indices = _new_top(x, k, dim)
-    if k != 0:
-        launch.sort(x, dim, largest, values, indices, sorted)
-    return values, indices
+    if k != 0 and _has_kernel(x, length):
+        values, indices = _new_top(x, k, dim)
+        launch.sort(x, dim, (length, k, sorted), largest, values, indices)
+        return values, indices
+    if k == 0 and x.dim() != 0:
+        return _new_top(x, k, dim)
+    if length == 1:
+        values, indices = _new_top(x, k, dim)
+        return values.copy_(x), indices.zero_()
+    indices = portable.first_of_order(x, k, dim, largest).clone(
+        memory_format=torch.contiguous_format
+    )
+    return portable.take(x, dim, indices), indices
 
 
 def _save_input(ctx: Any, inputs: tuple[Tensor, int, bool], output: Tensor) -> None:

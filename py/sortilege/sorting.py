@@ -29,7 +29,7 @@ def sort(
     Returns:
         The `values` and their int64 `indices`, both laid out like `x`.
     """
-    dim = _check_arguments(x, dim, descending=descending, stable=stable is None or stable)
+    dim = _check_sort(x, dim, descending, stable)
     return torch.return_types.sort(_sorting_ops.sort(x, dim, descending))
 
 
@@ -37,7 +37,7 @@ def argsort(
     x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = True
 ) -> Tensor:
     """Returns the indices of `sort`, which takes the same arguments."""
-    dim = _check_arguments(x, dim, descending=descending, stable=stable is None or stable)
+    dim = _check_sort(x, dim, descending, stable)
     indices: Tensor = _sorting_ops.argsort(x, dim, descending)
     return indices
 
@@ -59,7 +59,9 @@ def topk(
     Returns:
         The `values` and their int64 `indices`, both contiguous.
     """
-    dim = _check_arguments(x, dim, largest=largest, sorted=sorted)
+    dim = _check_input(x, dim)
+    _check_flag("largest", largest)
+    _check_flag("sorted", sorted)
     k = _checks.as_integer("k", k)
     return torch.return_types.topk(_sorting_ops.topk(x, k, dim, largest, sorted))
 
@@ -81,7 +83,7 @@ def sort_values(
     Returns:
         A contiguous tensor of the shape and dtype of `x`, or else `out`.
     """
-    dim = _check_arguments(x, dim, descending=descending)
+    dim = _check_sort(x, dim, descending, None)
     if out is not None:
         _checks.check_out(out, x.shape, x.dtype, x.device)
         if _checks.may_need_gradient(out, x):
@@ -92,15 +94,24 @@ def sort_values(
     return result
 
 
-def _check_arguments(x: Tensor, dim: int, **flags: bool) -> int:
+def _check_flag(name: str, flag: object) -> None:
+    if not isinstance(flag, bool):
+        raise TypeError(f"{name} must be a bool, got {type(flag).__name__}")
+
+
+def _check_sort(x: Tensor, dim: int, descending: bool, stable: bool | None) -> int:
+    _check_flag("descending", descending)
+    if stable is not None:
+        _check_flag("stable", stable)
+    return _check_input(x, dim)
+
+
+def _check_input(x: Tensor, dim: int) -> int:
     """Returns `dim`, counted from the end."""
     _checks.check_tensor("x", x)
     if x.dtype not in _DTYPES:
         names = ", ".join(str(dtype).removeprefix("torch.") for dtype in _DTYPES)
         raise TypeError(f"x must be one of {names}, got {x.dtype}")
-    for name, flag in flags.items():
-        if not isinstance(flag, bool):
-            raise TypeError(f"{name} must be a bool, got {type(flag).__name__}")
     dim, rank = _checks.as_integer("dim", dim), max(x.dim(), 1)
     if not -rank <= dim < rank:
         raise ValueError(f"dim must be from {-rank} to {rank - 1}, got {dim}")

@@ -5,7 +5,10 @@ package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "plan",
-    srcs = ["plan.cc"],
+    srcs = [
+        "plan.cc",
+        "scratch.cc",
+    ],
     hdrs = [
         "plan.h",
         "scratch.h",

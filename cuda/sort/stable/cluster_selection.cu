@@ -83,7 +83,7 @@ class RowSelector {
       const select::Key key = slot < count ? storage_.gather.candidates.keys[slot] : 0;
       own.keys[i] = __longlong_as_double(key ^ kEntryMask);
     }
-    const Sorter network(storage_.shelves, team);
+    const Sorter network(storage_.shelves, team, team);
     network.Sort(own, job_.kept);
 
     int indices[kOwn];

@@ -3,7 +3,7 @@
 // Each pass counts the keys of a window into bins, and the next narrows the window to the bin that
 // has the last kept key. A last launch then copies the lesser keys, and the earliest of the equal
 // ones, in the row's order. A block skips a chunk that had no key in that bin, so with few kept
-// most of the row is read only twice.
+// most of the row is read only twice. A block that has a whole row does all that in one launch.
 
 #include "cuda/sort/counters.cuh"
 #include "cuda/sort/stable/job.cuh"
@@ -59,7 +59,7 @@ class ChunkSelector {
   }
 
   // A block that has a whole row needs to hear from no other.
-  __device__ __forceinline__ void DoItAll() {
+  __device__ __forceinline__ void SelectAlone() {
     Begin();
 #pragma unroll 1
     for (int pass = 0; pass < WindowPasses(sizeof(Bits)); ++pass) {
@@ -112,8 +112,9 @@ class ChunkSelector {
     const uint32_t bins = 1u << (ShiftOf(pass - 1) - shift);
     KeyRow<Bits>(chunk_.ElementsIn<Bits>(job_.source), chunk_.count, job_.order)
         .ForEachKey([&](uint32_t key) {
-          if (const uint32_t bin = (key - low) >> shift; bin < bins)
+          if (const uint32_t bin = (key - low) >> shift; bin < bins) {
             atomicAdd(&storage_.bins[bin], 1);
+          }
         });
   }
 
@@ -219,15 +220,16 @@ __global__ void __launch_bounds__(kThreads, 2) CopyChunks(const __grid_constant_
 
 template <typename Bits>
 __global__ void __launch_bounds__(kThreads, 2) SelectInBlock(const __grid_constant__ Job job) {
-  ChunkSelector<Bits>(job).DoItAll();
+  ChunkSelector<Bits>(job).SelectAlone();
 }
 
 template <typename Bits>
 cudaError_t LaunchPasses(Job job, cudaStream_t stream) {
   using Storage = typename ChunkSelector<Bits>::Storage;
   const int blocks = job.rows * job.selection_chunks.count;
-  if (job.selection_chunks.count == 1)
+  if (job.selection_chunks.count == 1) {
     return Launch<SelectInBlock<Bits>, Storage>(job, blocks, stream);
+  }
   SORTILEGE_RETURN_IF_ERROR(LaunchClear(job, job.parts.selection.zeros, stream));
   for (job.pass = 0; job.pass < WindowPasses(sizeof(Bits)); ++job.pass) {
     SORTILEGE_RETURN_IF_ERROR((Launch<CountWindow<Bits>, Storage>(job, blocks, stream)));

@@ -17,7 +17,7 @@ struct Job : Problem, Plan {
   Items source;
   Items sink;
   int64_t* indices;  // Only for the last kernel, whose sink has no pairs.
-  int64_t stride;
+  Strides strides;
   int32_t* detours;
   int pass;
   const uint32_t* is_needed;  // For a radix sort that only stands by.

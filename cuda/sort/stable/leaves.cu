@@ -15,7 +15,8 @@ namespace sortilege::sort::stable {
 namespace {
 
 constexpr int kOwn = kOwnLeafKeys;
-using Bins = Counters<12>;
+constexpr int kOwnBins = 12;
+using Bins = Counters<kOwnBins>;
 constexpr int kFirstBlankBin = Bins::kCount - kWarpLanes;  // Bins for blanks save a branch.
 
 struct Storage {
@@ -188,7 +189,7 @@ class LeafSorter {
       const uint32_t slot = i * team + threadIdx.x;
       own.keys[i] = encode(slot < fill_.slots ? LeafAt(job_, blockIdx.x)[slot] : uint64_t{kBlank});
     }
-    const Sorter network(shelves, team);
+    const Sorter network(shelves, team, team);
     network.Sort(own);
     Write([&](uint32_t rank) { return Ranked{decode(network.At(0, rank)), rank}; }, team);
   }

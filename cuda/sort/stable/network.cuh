@@ -14,7 +14,8 @@
 
 namespace sortilege::sort::stable {
 
-// A team is a power of two of a warp's lanes, or else all the warps that a block has left.
+// The block's first `threads` threads are whole warps, and any others have exited. They make up one
+// team, or else several of a power of two.
 template <typename Entry, int kOwn>
 class Network {
  public:
@@ -26,7 +27,8 @@ class Network {
     Entry entries[kOwn + 1];
   };
 
-  __device__ Network(Shelf* shelves, int team) : shelves_(shelves), team_(team) {}
+  __device__ Network(Shelf* shelves, int team, int threads)
+      : shelves_(shelves), team_(team), threads_(threads) {}
 
   // Leaves the first `kept` entries on the shelves, in order.
   __device__ __forceinline__ void Sort(Own own, int kept = kAll) const {
@@ -43,8 +45,9 @@ class Network {
       float sign = 1;
       Trade<true>(own, side + run - 1, side, is_within(run, side), goes_on, sign);
 #pragma unroll 1
-      for (int gap = run / 2; gap > 0; gap /= 2)
+      for (int gap = run / 2; gap > 0; gap /= 2) {
         Trade<false>(own, gap, gap, goes_on, goes_on, sign);
+      }
       if (goes_on) {
         Orient(own, sign, 1);
         own.SortValley();
@@ -80,7 +83,7 @@ class Network {
     }
     if (gives) Shelve(own);
     __syncthreads();
-    if (const int thread = threadIdx.x ^ partner; takes && thread < team_) {
+    if (const int thread = threadIdx.x ^ partner; takes && thread < threads_) {
       Keep<kIsMirrored>(own, keeps_less, [&](int i) { return shelves_[thread].entries[i]; });
     }
     __syncthreads();
@@ -116,6 +119,7 @@ class Network {
 
   Shelf* shelves_;
   int team_;
+  int threads_;
 };
 
 }  // namespace sortilege::sort::stable

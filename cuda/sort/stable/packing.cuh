@@ -25,14 +25,13 @@ class Packing {
         first_tile_(size_t{tile.row} * job.radix.tiles.count) {}
 
   __device__ static uint32_t Pack(uint32_t key, uint32_t place) {
-    return __byte_perm(place, key, 0x5210);
+    return __byte_perm(place, key, kWordOfPlaceAndKey);
   }
 
   // For a thread of the first pass, whose tile has its keys of that digit from `start` to `end`.
   __device__ void Mark(uint32_t digit, uint32_t start, uint32_t end) const {
     const uint32_t group = digit << era_bits_ | tile_.first >> kPlaceBits;
-    for (uint32_t warp = (start + kWarpKeys - 1) / kWarpKeys;
-         warp * kWarpKeys < min(end, job_.length); ++warp) {
+    for (uint32_t warp = (start + kWarpKeys - 1) / kWarpKeys; warp * kWarpKeys < end; ++warp) {
       Marks()[warp] = group;
     }
   }
@@ -42,13 +41,13 @@ class Packing {
   __device__ __forceinline__ void Load(const AnyTile& own, uint32_t (&elements)[kOwn],
                                        uint32_t (&indices)[kOwn]) const {
     own.Load(job_.parts.radix.packed + tile_.start, indices);
-    auto& groups = elements;
+    uint32_t groups[kOwn];
     FindGroups(own, groups);
     bool has_ties = false;
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
-      const uint32_t key = __byte_perm(groups[i] >> era_bits_, indices[i], 0x1170);
-      indices[i] = __byte_perm(indices[i], groups[i] & ((1 << era_bits_) - 1), 0x4210);
+      const uint32_t key = __byte_perm(groups[i] >> era_bits_, indices[i], kKeyOfGroupAndWord);
+      indices[i] = __byte_perm(indices[i], groups[i] & ((1 << era_bits_) - 1), kPlaceOfWordAndEra);
       elements[i] = job_.order.BitsOf<uint16_t>(key);
       has_ties |= job_.order.IsTie<uint16_t>(elements[i]);
     }
@@ -73,6 +72,11 @@ class Packing {
   }
 
  private:
+  // Selectors of bytes.
+  static constexpr uint32_t kWordOfPlaceAndKey = 0x5210;
+  static constexpr uint32_t kKeyOfGroupAndWord = 0x1170;
+  static constexpr uint32_t kPlaceOfWordAndEra = 0x4210;
+
   static constexpr int kPlaceBits = 24;
   static constexpr uint32_t kWarpKeys = kOwn * kWarpLanes;
   static constexpr int kEraTiles = (1 << kPlaceBits) / (kOwn * kThreads);

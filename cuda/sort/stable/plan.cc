@@ -5,7 +5,6 @@
 
 #include "cuda/common/integers.h"
 #include "cuda/select/plan.h"
-#include "cuda/sort/carver.h"
 
 namespace sortilege::sort::stable {
 namespace {
@@ -35,54 +34,72 @@ bool SuitsNetwork(int64_t rows, int length, int multiprocessors) {
 // Whether the kept groups have no more keys than the row has groups.
 bool CanPrune(int length, int kept) { return kept <= length / kGroupKeys / kGroupKeys; }
 
-Selection ChooseSelection(const Problem& problem, int multiprocessors) {
-  const auto [dtype, rows, length, kept, wants_order, wants_indices] = problem;
-  if (kept == length || length <= kQuickNetworkLength) return Selection::kNone;
-  if (SuitsNetwork(rows, length, multiprocessors)) {
-    // A cluster would take longer here on rows with many ties.
-    const bool keeps_much = wants_order && kept > length / 3;
-    return CanPrune(length, kept) || keeps_much ? Selection::kNone : Selection::kByGrid;
-  }
-  // A cluster needs a key to stand for absent elements, and int32 has none to spare.
-  const bool suits_cluster =
-      dtype != Dtype::kInt32 && kept <= select::kMaxGatheredK && length <= kMaxClusterLength;
-  return suits_cluster ? Selection::kByCluster : Selection::kByGrid;
+bool SuitsCluster(const Problem& problem, int multiprocessors) {
+  // It needs a key to stand for absent elements, and int32 has none to spare.
+  if (problem.dtype == Dtype::kInt32) return false;
+  if (problem.kept > select::kMaxGatheredK || problem.length > kMaxClusterLength) return false;
+  // Ties cost it a long time for each row, which shorter rows would not make up for.
+  constexpr int kLeastLength = 24'576;
+  constexpr int kFewKept = 64;
+  const bool has_margin = problem.kept <= kFewKept && !problem.is_strided;
+  return !AreMany(problem.rows, multiprocessors) ||
+         problem.length > (has_margin ? 1 : 2) * kLeastLength;
 }
 
-// Long rows take turns with the scratch, which then stays within what torch.sort needs.
+Selection ChooseSelection(const Problem& problem, int multiprocessors) {
+  const auto [dtype, rows, length, kept, wants_order, wants_indices, is_strided] = problem;
+  if (kept == length || length <= kQuickNetworkLength) return Selection::kNone;
+  const bool keeps_much = wants_order && kept > length / 3;
+  if (SuitsNetwork(rows, length, multiprocessors) && (CanPrune(length, kept) || keeps_much)) {
+    return Selection::kNone;
+  }
+  return SuitsCluster(problem, multiprocessors) ? Selection::kByCluster : Selection::kByGrid;
+}
+
+// Rows take turns with the scratch where it would otherwise be more than torch.sort needs. That
+// sorts long rows one at a time.
 int64_t RowsAtOnce(const Problem& problem, bool selects) {
   constexpr int kLongRow = 1'000'000;
-  const int64_t rows =
-      problem.length >= kLongRow ? (selects ? problem.length / problem.kept : 2) : problem.rows;
-  return std::min(
-      rows, selects && problem.kept > problem.length / 2 ? (problem.rows + 1) / 2 : problem.rows);
+  int64_t rows = problem.rows;
+  if (selects && problem.kept > problem.length / 2) rows = (rows + 1) / 2;
+  if (problem.length < kLongRow) return rows;
+  return std::min<int64_t>(rows, selects ? problem.length / problem.kept : 2);
 }
 
-NetworkPlan PlanNetwork(int64_t rows, int length, int kept, int multiprocessors) {
-  constexpr int kLeastTeam = 8;  // Smaller ones write parts of sectors.
+NetworkPlan PlanNetwork(const Problem& problem, int length, int multiprocessors) {
+  constexpr int kBusyKeys = 12'288;  // For each multiprocessor.
+  constexpr int kSectorThreads = 8;  // Fewer that write side by side fill only parts of sectors.
   constexpr int kBlockThreads = 128;
-  const bool prunes = CanPrune(length, kept) && length > kLanes * kFewNetworkKeys;
-  const bool fills_gpu = rows * length >= multiprocessors * kBlockThreads * kManyNetworkKeys;
+  const bool prunes = CanPrune(length, problem.kept) && length > kLanes * kFewNetworkKeys;
+  const bool fills_gpu = problem.rows * length >= multiprocessors * kBusyKeys;
   const bool takes_many = prunes || length > kQuickNetworkLength ||
-                          (fills_gpu && length > kLeastTeam / 2 * kManyNetworkKeys);
+                          (fills_gpu && length > kSectorThreads / 2 * kManyNetworkKeys);
   const int own_keys = takes_many ? kManyNetworkKeys : kFewNetworkKeys;
 
-  // Teams share a warp evenly, or else have a block to themselves.
+  // Teams that share a block are powers of two. Interleaved rows have to, so as to write together.
   const int threads = DivideUp(length, own_keys);
-  int team = threads > kLanes ? RoundUp(threads, kLanes) : 1;
+  const bool interleaves = problem.is_strided && fills_gpu && threads <= kThreads / 2;
+  if (threads > kLanes && !interleaves) {
+    return {own_keys, RoundUp(threads, kLanes), RoundUp(threads, kLanes), prunes};
+  }
+  int team = 1;
   while (team < threads) team *= 2;
-  return {own_keys, team, team > kLanes ? team : kBlockThreads, prunes};
+  return {own_keys, team,
+          std::clamp(interleaves ? kSectorThreads * team : 0, kBlockThreads, kThreads), prunes};
 }
 
 RadixPlan PlanRadix(int64_t rows, int length, int multiprocessors) {
   const bool fills_gpu = rows * length >= multiprocessors * kThreads * kManyTileKeys / 3;
-  return {CutIntoChunks(rows, length, 4096, multiprocessors),
+  constexpr int kLeastChunkKeys = 4096;
+  return {CutIntoChunks(rows, length, kLeastChunkKeys, multiprocessors),
           CutInto(kThreads * (fills_gpu ? kManyTileKeys : kFewTileKeys), length)};
 }
 
 // Its sample and its launches take a fixed time for each row, which a long one makes up for.
 bool SuitsSampleSort(const Problem& problem, int multiprocessors) {
-  const int least_length = multiprocessors * (problem.rows == 1 ? 23'000 : 48'000);
+  constexpr int kLeastAlone = 23'000;  // Keys, for each multiprocessor.
+  constexpr int kLeastAmongOthers = 48'000;
+  const int least_length = multiprocessors * (problem.rows == 1 ? kLeastAlone : kLeastAmongOthers);
   return ElementBytes(problem.dtype) == 4 && problem.wants_indices &&
          problem.kept == problem.length && problem.length >= least_length &&
          problem.length <= kMaxWays * kMaxWays * kMeanLeafKeys;
@@ -107,45 +124,10 @@ SamplePlan PlanSample(int length, int multiprocessors) {
   return plan;
 }
 
-// Its zeros start where the carver stood at `first`.
-RadixScratch CarveRadix(const Problem& problem, const RadixPlan& plan, Carver& take, char* first) {
-  const size_t rows = problem.rows;
-  const int passes = ElementBytes(problem.dtype);
-  RadixScratch scratch = {};
-  take(scratch.digit_counts, rows * passes);
-  take(scratch.tile_states, rows * plan.tiles.count * passes);
-  take(scratch.tickets, passes);
-  scratch.zeros = {first, size_t(take.next() - first)};
-  if (!problem.wants_indices) {
-    char* elements;
-    take(elements, rows * problem.kept * passes);
-    scratch.spare.elements = elements;
-  } else if (passes == 2) {
-    take(scratch.packed, rows * problem.kept);
-    take(scratch.marks, rows * plan.tiles.count * kWarps);
-  } else {
-    take(scratch.spare.pairs, rows * problem.kept);
-  }
-  return scratch;
-}
-
-SelectionScratch CarveSelection(const Problem& problem, const Plan& plan, Carver& take) {
-  SelectionScratch scratch = {};
-  if (plan.selection_chunks.count > 1) {
-    const size_t row_passes = problem.rows * WindowPasses(ElementBytes(problem.dtype));
-    scratch.zeros = {take.next(), row_passes * sizeof(*scratch.bin_counts)};
-    take(scratch.bin_counts, row_passes);
-    take(scratch.windows, row_passes);
-    take(scratch.chunk_ranks, problem.rows * plan.selection_chunks.count);
-  }
-  if (plan.ordering != Ordering::kNone) take(scratch.selected, problem.rows * problem.kept);
-  return scratch;
-}
-
 }  // namespace
 
 Plan MakePlan(const Problem& problem, int multiprocessors) {
-  const auto [dtype, rows, length, kept, wants_order, wants_indices] = problem;
+  const auto [dtype, rows, length, kept, wants_order, wants_indices, is_strided] = problem;
   Plan plan = {ChooseSelection(problem, multiprocessors), Ordering::kNone, multiprocessors, rows};
   if (plan.selection == Selection::kByCluster) {
     plan.cluster_blocks =
@@ -158,7 +140,7 @@ Plan MakePlan(const Problem& problem, int multiprocessors) {
     plan.ordering = Ordering::kNone;
   } else if (SuitsNetwork(rows, ordered, multiprocessors)) {
     plan.ordering = Ordering::kNetwork;
-    plan.network = PlanNetwork(rows, ordered, kept, multiprocessors);
+    plan.network = PlanNetwork(problem, ordered, multiprocessors);
   } else if (SuitsSampleSort(problem, multiprocessors)) {
     plan.ordering = Ordering::kSample;
     plan.rows_at_once = 1;
@@ -172,8 +154,10 @@ Plan MakePlan(const Problem& problem, int multiprocessors) {
   if (selects) {
     // Up to here, one block is done before several launches would be.
     constexpr int kLoneLength = 20'480;
-    plan.selection_chunks = CutIntoChunks(plan.rows_at_once, length,
-                                          length <= kLoneLength ? length : 8192, multiprocessors);
+    constexpr int kLeastChunkKeys = 8192;
+    plan.selection_chunks =
+        CutIntoChunks(plan.rows_at_once, length, length <= kLoneLength ? length : kLeastChunkKeys,
+                      multiprocessors);
   }
   return plan;
 }
@@ -184,32 +168,6 @@ bool SuitsValueSort(const Problem& problem) {
   constexpr int kLongRow = 1 << 20;
   if (problem.length <= Medium::kCapacity) return problem.rows == 1 || problem.length > kBlockRow;
   return problem.rows <= 2 || problem.length >= kLongRow;
-}
-
-size_t LayOutScratch(Problem problem, const Plan& plan, void* base, Scratch* scratch) {
-  problem.rows = plan.rows_at_once;
-  Carver take(base);
-  if (plan.selection == Selection::kByGrid)
-    scratch->selection = CarveSelection(problem, plan, take);
-  if (plan.ordering == Ordering::kRadix) {
-    scratch->radix = CarveRadix(problem, plan.radix, take, take.next());
-  }
-  if (plan.ordering != Ordering::kSample) return take.bytes();
-
-  const auto [regions, region_capacity, early_regions, leaves, samples, radix] = plan.sample;
-  SampleScratch& sample = scratch->sample;
-  char* const first = take.next();
-  take(sample.has_overflowed, 1);
-  // The radix sort that stands by needs nothing else of the sample sort's.
-  Carver take_instead = take;
-  scratch->radix = CarveRadix(problem, plan.radix, take_instead, take.next());
-  take(sample.region_fills, regions);
-  take(sample.leaf_fills, regions * leaves);
-  sample.radix = CarveRadix({problem.dtype, 1, samples, samples, true, true}, radix, take, first);
-  take(sample.samples, samples);
-  take(sample.late_regions, size_t(regions - early_regions) * region_capacity);
-  take(sample.leaves, size_t(regions) * leaves * kLeafCapacity);
-  return std::max(take.bytes(), take_instead.bytes());
 }
 
 }  // namespace sortilege::sort::stable

@@ -19,6 +19,7 @@ struct Problem {
   int kept;          // Only this many of the first are wanted,
   bool wants_order;  // and perhaps in any order.
   bool wants_indices;
+  bool is_strided;  // Whether the results are wanted with their rows interleaved.
 };
 
 // What finds the kept elements first, if anything does.
@@ -69,8 +70,10 @@ struct Plan {
 
 Plan MakePlan(const Problem& problem, int multiprocessors);
 
+// If not, the caller has to lay the rows out whole, one after another.
 constexpr bool TakesAnyLayout(const Plan& plan) {
-  return plan.selection == Selection::kNone && plan.ordering == Ordering::kNetwork;
+  return plan.selection == Selection::kNone && plan.ordering == Ordering::kNetwork &&
+         plan.network.team * plan.network.own_keys <= kMaxNetworkLength / 2;
 }
 
 // Whether cuda/sort/sort.h, which keeps no indices but is made for long or lone rows, is faster.

@@ -7,38 +7,12 @@
 #include "cuda/common/reduce.cuh"
 #include "cuda/sort/stable/job.cuh"
 #include "cuda/sort/stable/look_back.cuh"
+#include "cuda/sort/stable/match.cuh"
 #include "cuda/sort/stable/packing.cuh"
 #include "cuda/sort/stable/tile.cuh"
 
 namespace sortilege::sort::stable {
 namespace {
-
-__constant__ uint32_t kMinusOne = UINT32_MAX;
-
-// The lanes whose digit has the same `bit` as this one's. Only in this form does ptxas get all
-// the predicates from one instruction, and negate the vote on the pipe that has time to spare.
-__device__ __forceinline__ uint32_t LanesAgreeing(uint32_t digit, int bit) {
-  uint32_t lanes;
-  asm volatile(
-      "{ .reg .pred p; and.b32 %0, %1, %2; setp.ne.u32 p, %0, 0;"
-      "vote.sync.ballot.b32 %0, p, 0xffffffff; @!p mad.lo.u32 %0, %0, %3, %3; }"
-      : "=&r"(lanes)
-      : "r"(digit), "r"(1u << bit), "r"(kMinusOne));
-  return lanes;
-}
-
-// The lanes that have the same digit. The match instruction takes a step for each distinct one.
-__device__ __forceinline__ uint32_t LanesLike(uint32_t digit) {
-  uint32_t lanes = kAllLanes;
-#pragma unroll
-  for (int bit = 0; bit < kRadixBits; bit += 2) {
-    constexpr int kAndOfThree = 0x80;
-    const uint32_t first = LanesAgreeing(digit, bit);
-    const uint32_t second = LanesAgreeing(digit, bit + 1);
-    asm("lop3.b32 %0, %0, %1, %2, %3;" : "+r"(lanes) : "r"(first), "r"(second), "n"(kAndOfThree));
-  }
-  return lanes;
-}
 
 __host__ __device__ size_t CountTiles(const Job& job) { return job.rows * job.radix.tiles.count; }
 
@@ -89,8 +63,10 @@ class TileMover {
 
   // A 16-bit element has room for its key in the upper half of its word.
   __device__ uint32_t WithKey(uint32_t element) const {
-    return sizeof(Bits) == 2 ? __byte_perm(element, job_.order.KeyOf<Bits>(element), 0x5410)
-                             : element;
+    constexpr uint32_t kBothLowHalves = 0x5410;
+    return sizeof(Bits) == 4
+               ? element
+               : __byte_perm(element, job_.order.KeyOf<Bits>(element), kBothLowHalves);
   }
   __device__ uint32_t DigitOf(uint32_t word) const {
     constexpr uint32_t kOneByte = 0x4440;
@@ -170,10 +146,12 @@ class TileMover {
   }
 
   __device__ void Settle(uint32_t start) {
-    OwnLookBack().PublishEnd(start + count_);
+    const uint32_t end = min(start + count_, job_.length);  // Without absent elements.
+    OwnLookBack().PublishEnd(end);
     storage_.shifts[threadIdx.x] = start - first_slot_;
-    if constexpr (kForm == Form::kPacks)
-      Packing<kOwn>(job_, part_).Mark(threadIdx.x, start, start + count_);
+    if constexpr (kForm == Form::kPacks) {
+      Packing<kOwn>(job_, part_).Mark(threadIdx.x, start, end);
+    }
   }
 
   __device__ __forceinline__ void Write() const {
@@ -245,8 +223,9 @@ __global__ void __launch_bounds__(kThreads, 2) MoveTiles(const __grid_constant__
   AdmitSuccessor();
   if (IsCalledOff(job)) return;
   do {
-    if (threadIdx.x == kThreads - 1)
+    if (threadIdx.x == kThreads - 1) {
       storage.ticket = atomicInc(&job.parts.radix.tickets[job.pass], UINT32_MAX);
+    }
 #pragma unroll
     for (int i = 0; i < kRadix / kVectorKeys; i += kWarpLanes) {
       reinterpret_cast<uint4*>(storage.counters[Warp()])[i + Lane()] = {};
@@ -261,7 +240,7 @@ __global__ void __launch_bounds__(kThreads, 2) MoveTiles(const __grid_constant__
     } else {
       TileMover<Bits, kOwn, kForm, false>(job, storage, ticket, part).Run();
     }
-  } while (sizeof(Bits) == 4 && job.is_needed);
+  } while (sizeof(Bits) == 4 && job.is_needed);  // Only such a sort stands by. See LaunchTiles.
 }
 
 template <typename Bits, Form kForm>

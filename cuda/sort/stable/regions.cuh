@@ -64,8 +64,9 @@ __device__ __forceinline__ void LoadSlots(const uint64_t* slots, int count, uint
   slots = Afresh(slots + threadIdx.x);
   const int left = count - threadIdx.x;
 #pragma unroll
-  for (int i = 0; i < kOwn; ++i)
+  for (int i = 0; i < kOwn; ++i) {
     own[i] = i * kThreads < left ? __ldcs(slots + i * kThreads) : kBlank;
+  }
 }
 
 }  // namespace sortilege::sort::stable

@@ -26,47 +26,55 @@ class RowSorter {
   __device__ explicit RowSorter(const Job& job)
       : job_(job),
         team_(job.network.team),
-        member_(job.network.team == blockDim.x ? threadIdx.x
-                                               : threadIdx.x & (job.network.team - 1)),
-        row_(int64_t{blockIdx.x} * (blockDim.x / job.network.team) +
-             threadIdx.x / job.network.team),
+        teams_(blockDim.x / job.network.team),
         shelves_(&DynamicShared<Shelf>()),
         elements_(reinterpret_cast<Bits*>(shelves_ + blockDim.x)) {}
 
   __device__ __forceinline__ void Run() const {
     AwaitPredecessor();
     AdmitSuccessor();
-    const Sorter network(shelves_, team_);
-    network.Sort(Read(), job_.kept);
-    if constexpr (kPrunes) network.Sort(EntriesOfKeptGroups(network), job_.kept);
-    if (row_ < job_.rows) Write(network);
+    const Seat seat = {threadIdx.x / team_, threadIdx.x % team_};
+    const Sorter network(shelves_, team_, blockDim.x);
+    network.Sort(Read(seat), job_.kept);
+    if constexpr (kPrunes) network.Sort(EntriesOfKeptGroups(seat, network), job_.kept);
+    // Where the rows are interleaved, neighbouring threads write neighbouring rows.
+    Write(job_.strides.output == 1 ? seat : Seat{threadIdx.x % teams_, threadIdx.x / teams_},
+          network);
   }
 
  private:
-  // Of this thread's first element, in a tensor whose rows have that length.
-  __device__ int64_t StartIn(int length) const {
-    const int64_t outer = job_.stride == 1 ? row_ : row_ / job_.stride;
-    return row_ + (outer * (length - 1) + member_) * job_.stride;
+  struct Seat {
+    uint32_t team;  // Of the block's.
+    uint32_t member;
+  };
+
+  __device__ int64_t RowOf(Seat seat) const { return int64_t{blockIdx.x} * teams_ + seat.team; }
+
+  // Of a seat's first element, in a tensor whose rows have that length and stride.
+  __device__ int64_t StartOf(Seat seat, int length, int64_t stride) const {
+    const int64_t outer = stride == 1 ? RowOf(seat) : RowOf(seat) / stride;
+    return RowOf(seat) + (outer * (length - 1) + seat.member) * stride;
   }
 
-  __device__ __forceinline__ typename Sorter::Own Read() const {
+  __device__ __forceinline__ typename Sorter::Own Read(Seat seat) const {
     const Items& source = job_.source;
-    const auto* input = source.pairs
-                            ? reinterpret_cast<const Bits*>(source.pairs + StartIn(job_.length))
-                            : static_cast<const Bits*>(source.elements) + StartIn(job_.length);
-    const int64_t step = team_ * (source.pairs ? sizeof(Pair) / sizeof(Bits) : job_.stride);
+    const int64_t start = StartOf(seat, job_.length, job_.strides.input);
+    const auto* input = source.pairs ? reinterpret_cast<const Bits*>(source.pairs + start)
+                                     : static_cast<const Bits*>(source.elements) + start;
+    const int64_t step = team_ * (source.pairs ? sizeof(Pair) / sizeof(Bits) : job_.strides.input);
     // How many the thread has.
-    const int count = row_ < job_.rows ? (job_.length - member_ + team_ - 1) / uint32_t(team_) : 0;
+    const int count = RowOf(seat) < job_.rows ? (job_.length + team_ - 1 - seat.member) / team_ : 0;
     uint32_t elements[kOwn];
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i, input = Afresh(input + step))
+    for (int i = 0; i < kOwn; ++i, input = Afresh(input + step)) {
       elements[i] = LoadOr(i < count, input, 0);
+    }
 
     typename Sorter::Own own;
-    uint32_t place = member_;
+    uint32_t place = seat.member;
 #pragma unroll
     for (int i = 0; i < kOwn; ++i, place = Afresh(place + team_)) {
-      ElementAt(place) = elements[i];
+      ElementAt(seat, place) = elements[i];
       const Entry<Bits> entry = EntryAt(place, elements[i], i < count);
       Entry<Bits>& first = own.keys[kPrunes ? i % kOwnGroups : i];
       if (!kPrunes || i < kOwnGroups || entry < first) first = entry;
@@ -79,40 +87,42 @@ class RowSorter {
     return EntryOf<Bits>(is_present ? job_.order.KeyOf<Bits>(element) : Bits(~0), place);
   }
 
-  __device__ __forceinline__ typename Sorter::Own EntriesOfKeptGroups(const Sorter& network) const {
+  __device__ __forceinline__ typename Sorter::Own EntriesOfKeptGroups(Seat seat,
+                                                                      const Sorter& network) const {
     const uint32_t groups = kOwnGroups * team_;  // Also the step between a group's places.
     typename Sorter::Own own;
 #pragma unroll
     for (int i = 0; i < kOwnGroups; ++i) {
-      const uint32_t number = i * team_ + member_;
+      const uint32_t number = i * team_ + seat.member;
       const uint32_t group =
-          PlaceOf<Bits>(network.At(threadIdx.x - member_, number / kGroupKeys)) % groups;
+          PlaceOf<Bits>(network.At(seat.team * team_, number / kGroupKeys)) % groups;
       const uint32_t place =
           number / kGroupKeys < job_.kept ? group + number % kGroupKeys * groups : kOwn * team_ - 1;
-      own.keys[i] =
-          EntryAt(place, ElementAt(place), number / kGroupKeys < job_.kept && place < job_.length);
+      own.keys[i] = EntryAt(place, ElementAt(seat, place),
+                            number / kGroupKeys < job_.kept && place < job_.length);
     }
     __syncthreads();
     return own;
   }
 
-  __device__ __forceinline__ void Write(const Sorter& network) const {
-    WriteOutput<Bits>(job_, StartIn(job_.kept), [&](auto put) {
+  __device__ __forceinline__ void Write(Seat seat, const Sorter& network) const {
+    if (RowOf(seat) >= job_.rows) return;
+    WriteOutput<Bits>(job_, StartOf(seat, job_.kept, job_.strides.output), [&](auto put) {
       constexpr int kAtOnce = 4;
-      const int64_t step = team_ * job_.stride;
+      const int64_t step = team_ * job_.strides.output;
       int64_t offset = 0;
 #pragma unroll 1
-      for (int first = member_; first < job_.kept; first += kAtOnce * team_) {
+      for (int first = seat.member; first < job_.kept; first += kAtOnce * team_) {
         uint32_t indices[kAtOnce];
         Bits elements[kAtOnce];
 #pragma unroll
         for (int i = 0; i < kAtOnce; ++i) {
           const int rank = min(first + i * team_, job_.kept - 1);
-          indices[i] = PlaceOf<Bits>(network.At(threadIdx.x - member_, rank));
-          elements[i] = ElementAt(indices[i]);
+          indices[i] = PlaceOf<Bits>(network.At(seat.team * team_, rank));
+          elements[i] = ElementAt(seat, indices[i]);
         }
         if (job_.source.pairs) {
-          const Pair* given = job_.source.pairs + row_ * job_.length;
+          const Pair* given = job_.source.pairs + RowOf(seat) * job_.length;
 #pragma unroll
           for (uint32_t& index : indices) index = given[index].index;
         }
@@ -124,14 +134,13 @@ class RowSorter {
     });
   }
 
-  __device__ Bits& ElementAt(uint32_t place) const {
-    return elements_[(threadIdx.x - member_) * kOwn + place];
+  __device__ Bits& ElementAt(Seat seat, uint32_t place) const {
+    return elements_[seat.team * team_ * kOwn + place];
   }
 
   const Job& job_;
   const int team_;
-  const int member_;
-  const int64_t row_;
+  const int teams_;
   Shelf* const shelves_;
   Bits* const elements_;
 };

@@ -65,7 +65,7 @@ cudaError_t Sort(const Problem& problem, const Plan& plan, const Arguments& argu
   // A cluster seeks the largest keys.
   const bool is_reversed = arguments.is_descending != (plan.selection == Selection::kByCluster);
   Job job = {problem, plan, TieOrder(problem.dtype, is_reversed, problem.wants_indices)};
-  job.stride = arguments.stride;
+  job.strides = arguments.strides;
   job.detours = arguments.detours;
   LayOutScratch(problem, plan, arguments.scratch, &job.parts);
   for (int64_t row = 0; row < problem.rows; row += plan.rows_at_once) {

@@ -21,13 +21,19 @@ enum class Detour : int32_t {
   kOverflow = 1 << 6,
 };
 
-// Each tensor is [outer][length or kept][stride], and so has outer x stride rows. The values may be
-// the input if no indices are wanted, or if the plan TakesAnyLayout and all are kept.
+// A tensor with a stride is [outer][length or kept][stride], and so has outer x stride rows.
+struct Strides {
+  int64_t input;
+  int64_t output;
+};
+
+// The values may be the input, at the same stride, if no indices are wanted, or if the plan
+// TakesAnyLayout and all are kept.
 struct Arguments {
   const void* input;
   void* values;      // Null if only the indices are wanted.
   int64_t* indices;  // Null unless the problem wants them.
-  int64_t stride;    // Above 1 only if the plan TakesAnyLayout.
+  Strides strides;   // Above 1 only if the plan TakesAnyLayout.
   bool is_descending;
   void* scratch;  // As many bytes as the plan asks for, and aligned.
 

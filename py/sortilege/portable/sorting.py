@@ -17,23 +17,44 @@ def stable_order(x: Tensor, dim: int, descending: bool) -> Tensor:
 
 
 def first_of_order(x: Tensor, k: int, dim: int, descending: bool) -> Tensor:
-    """The first `k` of `stable_order`, where `x` has a dimension."""
+    """The first `k` of `stable_order`, where `k` is not 0."""
     length = x.shape[dim]
-    if k == 0 or length < _LEAST_FOR_EACH_KEPT * k or x.dtype == torch.bool:
+    if length < _LEAST_FOR_EACH_KEPT * k or x.dtype == torch.bool:
         return stable_order(x, dim, descending).narrow(dim, 0, k)
 
-    # torch.topk finds the last value, but may take any of the elements that have it.
-    rows = _with_nans_alike(x).movedim(dim, -1)
-    is_nan = rows.isnan()
-    last = rows.topk(k, largest=descending).values[..., -1:]
-    is_tied = (rows == last) | (is_nan & last.isnan())
-    is_ahead = ~is_tied & (((rows > last) | is_nan) == descending)
-    earliness = torch.arange(length, 0, -1, device=x.device)
-    chosen = torch.where(is_ahead, earliness + length, earliness * is_tied).topk(k).indices
+    rows = x.movedim(dim, -1)
+    chosen = _choose(rows, k, descending)
     return chosen.gather(-1, stable_order(rows.gather(-1, chosen), -1, descending)).movedim(-1, dim)
+
+
+def _choose(rows: Tensor, k: int, descending: bool) -> Tensor:
+    """The places of the first `k`, with those of equal values in order."""
+    # torch.topk may take any of the elements that tie with the last. On the CPU, it costs no wait
+    # to find out whether any do.
+    if rows.is_cpu:
+        values, indices = rows.topk(k + 1, largest=descending)
+        if not _ties(values[..., -1], values[..., -2]).any():
+            return indices[..., :k].sort().values
+    rows = _with_nans_alike(rows)
+    last = rows.topk(k, largest=descending).values[..., -1:]
+    is_tied = _ties(rows, last)
+    is_ahead = ~is_tied & (((rows > last) | rows.isnan()) == descending)
+    length = rows.shape[-1]
+    earliness = torch.arange(length, 0, -1, device=rows.device)
+    return torch.where(is_ahead, earliness + length, earliness * is_tied).topk(k).indices
+
+
+def _ties(first: Tensor, second: Tensor) -> Tensor:
+    return (first == second) | (first.isnan() & second.isnan())
 
 
 def take(x: Tensor, dim: int, indices: Tensor) -> Tensor:
     # On the CPU, gathering 16-bit floats changes the bits of their NaNs.
     bits = x.view(torch.int16) if x.itemsize == 2 else x
     return bits.gather(dim, indices).view(x.dtype)
+
+
+def sort_values(x: Tensor, dim: int, descending: bool) -> Tensor:
+    if x.dim() == 0 or x.shape[dim] == 1:
+        return x.clone(memory_format=torch.contiguous_format)
+    return take(x, dim, stable_order(x, dim, descending)).contiguous()
