@@ -50,6 +50,7 @@ pybind_library(
         ":tensor",
         "//cuda/sort",
         "//cuda/sort:plan",
+        "//cuda/sort:transpose",
         "//cuda/sort/stable",
     ],
 )

@@ -9,6 +9,7 @@
 #include "cc/tensor.h"
 #include "cuda/sort/plan.h"
 #include "cuda/sort/sort.h"
+#include "cuda/sort/transpose.h"
 
 namespace sortilege {
 namespace {
@@ -46,6 +47,12 @@ struct SortPlan {
   int64_t scratch_bytes;
 };
 
+void RequireAlike(const TensorView& input, const TensorView& out) {
+  Require(CountElements(out) == CountElements(input) && out.dtype() == input.dtype() &&
+              out.device() == input.device(),
+          "an output like the input");
+}
+
 void RunSort(const SortPlan& planned, py::handle rows_tensor, py::handle out_tensor,
              bool is_descending, py::handle scratch, py::handle detours) {
   const TensorView rows(rows_tensor);
@@ -53,9 +60,7 @@ void RunSort(const SortPlan& planned, py::handle rows_tensor, py::handle out_ten
   const int64_t elements = CountElements(rows);
   Require(elements % planned.length == 0 && ElementBytes(rows.dtype()) == planned.element_bytes,
           "rows that suit the plan");
-  Require(CountElements(out) == elements && out.dtype() == rows.dtype() &&
-              out.device() == rows.device(),
-          "an output like the input");
+  RequireAlike(rows, out);
   sort::SortArguments arguments = {rows.data(),    out.data(),
                                    rows.dtype(),   elements / planned.length,
                                    planned.length, is_descending};
@@ -65,9 +70,26 @@ void RunSort(const SortPlan& planned, py::handle rows_tensor, py::handle out_ten
   device.Launch([&](cudaStream_t stream) { return sort::Sort(arguments, planned.plan, stream); });
 }
 
+void RunTranspose(py::handle input_tensor, py::handle out_tensor, int64_t height, int64_t width) {
+  const TensorView input(input_tensor);
+  const TensorView out(out_tensor);
+  const int64_t elements = CountElements(input);
+  Require(
+      height >= 1 && width >= 1 && elements / height >= width && elements % (height * width) == 0,
+      "whole matrices");
+  RequireAlike(input, out);
+  const sort::Transposition transposition = {
+      input.data(), out.data(), ElementBytes(input.dtype()), elements / height / width,
+      height,       width};
+  DeviceScope(input.device()).Launch([&](cudaStream_t stream) {
+    return sort::Transpose(transposition, stream);
+  });
+}
+
 }  // namespace
 
 void BindSort(py::module_& module) {
+  module.def("transpose", &RunTranspose, "x"_a, "out"_a, "height"_a, "width"_a);
   py::class_<SortPlan>(module, "SortPlan")
       .def(py::init<int, int, int, int>(), "length"_a, "element_bytes"_a, "multiprocessors"_a,
            "least_size"_a = 0)

@@ -55,7 +55,7 @@ class StableSortPlan {
   auto Kind() const {
     return std::tuple(int(plan_.selection), int(plan_.ordering), plan_.selection_chunks.count > 1,
                       plan_.network.own_keys, plan_.network.prunes, plan_.radix.tiles.keys,
-                      plan_.rows_at_once < problem_.rows);
+                      plan_.ranks, plan_.rows_at_once < problem_.rows);
   }
 
   // For tests, which build data against the sample.

@@ -4,6 +4,7 @@ A plan for a few multiprocessors reaches each kernel with a small tensor.
 """
 
 import enum
+import math
 
 import pytest
 import torch
@@ -70,6 +71,11 @@ ROUTES = {
     "many keys": ((2, 4500, 1600, 2), (Selection.NONE, Ordering.NETWORK, False, 32, False)),
     "pruned teams": ((7, 300, 4, H100), (Selection.NONE, Ordering.NETWORK, False, 32, True)),
     "pruned block": ((2, 4500, 70, 2), (Selection.NONE, Ordering.NETWORK, False, 32, True)),
+    "ranked": ((1, 700, 300, H100), (Selection.NONE, Ordering.NETWORK, False, 8, False, 0, True)),
+    "selected and ranked": (
+        (1, 6000, 1100, H100),
+        (Selection.BY_GRID, Ordering.NETWORK, False, 8, False, 0, True),
+    ),
     "small tiles": ((2, 5001, None, H100), (Selection.NONE, Ordering.RADIX, False, 0, False, 2048)),
     "large tiles": ((2, 17_001, None, 2), (Selection.NONE, Ordering.RADIX, False, 0, False, 8192)),
     "lone cluster": ((2, 5001, 9, H100), (Selection.BY_CLUSTER, Ordering.NONE)),
@@ -117,6 +123,24 @@ def test_interleaved_rows_share_a_block(length, inner, dtype):
             plan.run(given, *result, stride, inner, False, None)
             assert_first(result, x, k, dim=1)
             assert guarded.are_intact()
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.int64])
+def test_transposing_flat_narrow_and_square_matrices(dtype):
+    for shape in [(2, 1, 2049), (2, 2049, 1), (3, 3, 1500), (1, 1500, 5), (2, 65, 33), (2, 2, 3)]:
+        x = random_bits(math.prod(shape), dtype, "cuda").view(shape)
+        guarded = Guarded()
+        out = guarded.output(x.numel(), dtype)
+        _kernels.transpose(x, out, *shape[1:])
+        assert torch.equal(bits(out), bits(x).mT.flatten())
+        assert guarded.are_intact()
+
+
+def test_a_lone_strided_row_is_sorted_in_place_and_so_not_ranked():
+    x = torch.randn(8192, device="cuda")[::2]
+    for _ in range(100):
+        assert_first(sl.sort(x), x, len(x))
 
 
 @each_width

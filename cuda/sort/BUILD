@@ -48,3 +48,10 @@ cuda_library(
     hdrs = ["sort.h"],
     deps = [":parts"] + [":" + kernel for kernel in KERNELS],
 )
+
+cuda_library(
+    name = "transpose",
+    srcs = ["transpose.cu"],
+    hdrs = ["transpose.h"],
+    deps = ["//cuda/common"],
+)

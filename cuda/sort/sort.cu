@@ -23,7 +23,6 @@ cudaError_t LaunchBothPasses(const Job& job, cudaStream_t stream) {
 }
 
 cudaError_t LaunchAll(const Job& job, cudaStream_t stream) {
-  // Ranking cannot be in place, since a block may write before another has read.
   if (job.rows == 1 && job.length <= kMaxRankedKeys && job.input != job.output) {
     return LaunchRanking(job, stream);
   }

@@ -30,6 +30,7 @@ def run_linear(
     tiling: tuple[bool, int, int, int, int] | None,
     /,
 ) -> bool: ...
+def transpose(x: Tensor, out: Tensor, height: int, width: int) -> None: ...
 
 class SortPlan:
     scratch_bytes: int

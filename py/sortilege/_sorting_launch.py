@@ -42,6 +42,23 @@ def _has_whole_rows(x: Tensor, dim: int) -> bool:
     return x.movedim(dim, -1).is_contiguous()
 
 
+def _whole_rows(x: Tensor, dim: int) -> Tensor:
+    """With `dim` last, and contiguous. It is `x` itself if that will do."""
+    moved = x if dim == -1 else x.movedim(dim, -1)
+    if moved.is_contiguous() or not x.is_contiguous():
+        return moved.contiguous()
+    rows = x.new_empty(moved.shape)
+    _kernels.transpose(x, rows, x.shape[dim], x.stride(dim))
+    return rows
+
+
+def _put_back(rows: Tensor, out: Tensor, dim: int) -> None:
+    if out.is_contiguous() and not _has_whole_rows(out, dim):
+        _kernels.transpose(rows, out, out.stride(dim), out.shape[dim])
+    else:
+        out.movedim(dim, -1).copy_(rows)
+
+
 def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor) -> None:
     """`x` is not empty, and `out` may overlap it."""
     stride = out.stride(dim) if dim != -1 and out.is_contiguous() else 1
@@ -56,15 +73,13 @@ def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor)
         stable_plan.run(given, out, None, 1 if has_whole_rows else stride, stride, descending, None)
         return
 
-    if dim != -1:
-        out, x = out.movedim(dim, -1), x.movedim(dim, -1)
-    rows = x.contiguous()
-    if out.is_contiguous() and (
-        out.data_ptr() == rows.data_ptr() or not _checks.may_overlap(out, rows)
+    rows, target = _whole_rows(x, dim), out if dim == -1 else out.movedim(dim, -1)
+    if target.is_contiguous() and (
+        target.data_ptr() == rows.data_ptr() or not _checks.may_overlap(target, rows)
     ):
-        result = out
+        result = target
     else:
-        result = torch.empty_like(rows) if rows is x else rows
+        result = torch.empty_like(rows) if rows.data_ptr() == x.data_ptr() else rows
 
     if stable_plan.suits_value_sort:
         plan = plan_for(length, x.itemsize, x.device)
@@ -73,8 +88,8 @@ def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor)
         stable_plan.run(
             rows, result, None, 1, 1, descending, _scratch(x, stable_plan.scratch_bytes)
         )
-    if result is not out:
-        out.copy_(result)
+    if result is not target:
+        _put_back(result, out, dim)
 
 
 def sort(
@@ -109,11 +124,12 @@ def _sort_whole_rows(
     values: Tensor | None,
     indices: Tensor,
 ) -> None:
-    targets = [out.movedim(dim, -1) for out in (values, indices) if out is not None]
+    outs = [indices] if values is None else [values, indices]
+    targets = [out.movedim(dim, -1) for out in outs]
     results = [out if out.is_contiguous() else out.new_empty(out.shape) for out in targets]
     whole_values = None if values is None else results[0]
-    rows = x.movedim(dim, -1).contiguous()
+    rows = _whole_rows(x, dim)
     plan.run(rows, whole_values, results[-1], 1, 1, descending, _scratch(x, plan.scratch_bytes))
-    for target, result in zip(targets, results, strict=True):
+    for out, target, result in zip(outs, targets, results, strict=True):
         if result is not target:
-            target.copy_(result)
+            _put_back(result, out, dim)

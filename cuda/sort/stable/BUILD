@@ -40,6 +40,7 @@ KERNELS = [
     "grid_selection",
     "leaves",
     "radix_pass",
+    "ranking",
     "sample",
     "short_rows",
     "splits",

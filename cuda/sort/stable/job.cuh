@@ -62,6 +62,18 @@ __device__ __forceinline__ void WriteToSink(const Job& job, int64_t start, Write
   });
 }
 
+// The elements of items in either form.
+template <typename Bits>
+struct Elements {
+  __device__ Elements(const Items& items, int64_t start)
+      : first(items.pairs ? reinterpret_cast<const Bits*>(items.pairs + start)
+                          : static_cast<const Bits*>(items.elements) + start),
+        step(items.pairs ? sizeof(Pair) / sizeof(Bits) : 1) {}
+
+  const Bits* first;
+  int step;
+};
+
 // The part of a row that a block has.
 struct Part {
   __device__ Part(const Job& job, Cut cut, uint32_t block)
@@ -97,6 +109,7 @@ cudaError_t WithBits(const Job& job, Use use) {
 // Each is in the file of its name.
 cudaError_t LaunchClear(const Job& job, Zeros zeros, cudaStream_t stream);
 cudaError_t LaunchSample(const Job& job, cudaStream_t stream);
+cudaError_t LaunchRanking(const Job& job, cudaStream_t stream);
 cudaError_t LaunchShortRows(const Job& job, cudaStream_t stream);
 cudaError_t LaunchDigitCounts(const Job& job, cudaStream_t stream);
 cudaError_t LaunchRadixPass(const Job& job, cudaStream_t stream);

@@ -136,6 +136,7 @@ Plan MakePlan(const Problem& problem, int multiprocessors) {
   }
   const bool selects = plan.selection == Selection::kByGrid;
   const int ordered = selects ? kept : length;
+  plan.ranks = rows == 1 && ordered <= kMaxRankedKeys;
   if (selects && !wants_order) {
     plan.ordering = Ordering::kNone;
   } else if (SuitsNetwork(rows, ordered, multiprocessors)) {

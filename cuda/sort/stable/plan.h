@@ -61,6 +61,7 @@ struct Plan {
   Ordering ordering;
   int multiprocessors;
   int64_t rows_at_once;
+  bool ranks;  // Whether ranking.cu takes over the ordering, as it does unless that is in place.
   int cluster_blocks;
   Cut selection_chunks;
   NetworkPlan network;

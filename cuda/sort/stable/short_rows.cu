@@ -57,11 +57,9 @@ class RowSorter {
   }
 
   __device__ __forceinline__ typename Sorter::Own Read(Seat seat) const {
-    const Items& source = job_.source;
-    const int64_t start = StartOf(seat, job_.length, job_.strides.input);
-    const auto* input = source.pairs ? reinterpret_cast<const Bits*>(source.pairs + start)
-                                     : static_cast<const Bits*>(source.elements) + start;
-    const int64_t step = team_ * (source.pairs ? sizeof(Pair) / sizeof(Bits) : job_.strides.input);
+    const Elements<Bits> source(job_.source, StartOf(seat, job_.length, job_.strides.input));
+    const Bits* input = source.first;
+    const int64_t step = team_ * source.step * job_.strides.input;
     // How many the thread has.
     const int count = RowOf(seat) < job_.rows ? (job_.length + team_ - 1 - seat.member) / team_ : 0;
     uint32_t elements[kOwn];

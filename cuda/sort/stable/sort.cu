@@ -44,6 +44,10 @@ cudaError_t LaunchSampleSort(Job job, cudaStream_t stream) {
   return LaunchRadixSort(job, stream);
 }
 
+bool IsInPlace(const Job& job) {
+  return job.source.elements && job.source.elements == job.sink.elements;
+}
+
 cudaError_t LaunchAll(Job job, cudaStream_t stream) {
   if (job.selection == Selection::kByCluster) return LaunchClusterSelection(job, stream);
   if (job.selection == Selection::kByGrid) {
@@ -53,6 +57,7 @@ cudaError_t LaunchAll(Job job, cudaStream_t stream) {
     job.source = selected;
     job.length = job.kept;
   }
+  if (job.ranks && !IsInPlace(job)) return LaunchRanking(job, stream);
   if (job.ordering == Ordering::kNetwork) return LaunchShortRows(job, stream);
   return job.ordering == Ordering::kRadix ? LaunchRadixSort(job, stream)
                                           : LaunchSampleSort(job, stream);
