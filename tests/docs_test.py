@@ -20,5 +20,6 @@ def test_examples_run(device, page):
             exec(example.replace('"cuda"', repr(device)), scope)
     if "sorting" in page:
         assert scope["x"].equal(scope["ordered"].flip(0))
+        assert scope["best"].indices.equal(scope["indices"][:, :8])
     else:
         assert scope["y"].isfinite().all() if "linear" in page else (scope["tokens"] >= 0).all()

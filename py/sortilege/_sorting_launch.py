@@ -9,6 +9,9 @@ from sortilege import _checks, _kernels
 
 Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and whether in order.
 
+# Longer rows of values are sooner transposed than written interleaved.
+_MOST_TO_INTERLEAVE = 256
+
 
 def _multiprocessors(device: torch.device) -> int:
     count: int = torch.cuda.get_device_properties(device).multi_processor_count
@@ -61,11 +64,12 @@ def _put_back(rows: Tensor, out: Tensor, dim: int) -> None:
 
 def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor) -> None:
     """`x` is not empty, and `out` may overlap it."""
-    stride = out.stride(dim) if dim != -1 and out.is_contiguous() else 1
+    is_short = length <= _MOST_TO_INTERLEAVE
+    stride = out.stride(dim) if dim != -1 and is_short and out.is_contiguous() else 1
     stable_plan = _stable_plan_for(
         x.device, x.dtype, x.numel(), (length, length, True), False, stride > 1
     )
-    if stride > 1 and stable_plan.takes_any_layout:
+    if stride > 1:
         if _checks.may_overlap(out, x) and not _checks.is_same_view(out, x):
             x = x.clone()
         has_whole_rows = _has_whole_rows(x, dim)

@@ -73,7 +73,7 @@ class RowSelector {
 
   // The largest key comes first, so an entry is the complement of a key.
   __device__ __forceinline__ void SortAndWrite(uint32_t count) {
-    constexpr select::Key kEntryMask = (select::Key{kMaxClusterLength} << 32) - 1;
+    constexpr select::Key kEntryMask = (select::Key{1} << (32 + kClusterIndexBits)) - 1;
     const int team = RoundUp(DivideUp(count, kOwn), kWarpLanes);
     if (UniformWarp() * kWarpLanes >= team) return;
     typename Sorter::Own own;

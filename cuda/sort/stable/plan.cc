@@ -37,8 +37,11 @@ bool CanPrune(int length, int kept) { return kept <= length / kGroupKeys / kGrou
 bool SuitsCluster(const Problem& problem, int multiprocessors) {
   // It needs a key to stand for absent elements, and int32 has none to spare.
   if (problem.dtype == Dtype::kInt32) return false;
-  if (problem.kept > select::kMaxGatheredK || problem.length > kMaxClusterLength) return false;
-  // Ties cost it a long time for each row, which shorter rows would not make up for.
+  // Ties make it read a row several times, which the whole GPU does sooner if that is long.
+  constexpr int kMostLength = 300'000;
+  static_assert(kMostLength <= 1 << kClusterIndexBits);
+  if (problem.kept > select::kMaxGatheredK || problem.length > kMostLength) return false;
+  // They also cost it a fixed time for each row, which shorter rows would not make up for.
   constexpr int kLeastLength = 24'576;
   constexpr int kFewKept = 64;
   const bool has_margin = problem.kept <= kFewKept && !problem.is_strided;

@@ -30,7 +30,7 @@ constexpr int kLeafSamples = 48;
 constexpr int kSectorEntries = 4;
 
 // A cluster sorts its candidates as doubles, whose 52 bits have to hold a key and an index.
-constexpr int kMaxClusterLength = 1 << 20;
+constexpr int kClusterIndexBits = 20;
 
 // Each pass of a selection by the grid settles this many bits of the last kept key.
 constexpr int kWindowBits = 11;

@@ -3,7 +3,7 @@
 //
 // A block groups a tile by way in shared memory, and reserves room for each run with an atomic. The
 // order within a way is left to chance, since leaves.cu sorts by index too. Blanks pad each run to
-// whole sectors: a part of one takes about as long to write as three whole ones.
+// whole sectors: a part of one takes longer to write than a whole one.
 
 #include <cuda/std/utility>
 
