@@ -109,9 +109,8 @@ def _check(op: str, result: Any, x: Tensor, dim: int) -> None:
 def _target(case: Case, peer: str) -> float:
     is_main = case.shape in _MAIN_SHAPES and case.op in _MAIN_OPS
     is_routing = case.shape in _ROUTING_SHAPES and case.op == "top8"
-    if case.data != "normal" or case.dtype == "float16":
-        return 1.0 if peer == "torch" else 0.0
-    return 2.0 if (is_main or is_routing) and peer != "cub" else 1.0
+    is_usual = case.data == "normal" and case.dtype != "float16"
+    return 2.0 if is_usual and (is_main or is_routing) and peer != "cub" else 1.0
 
 
 def _over(inputs: list[Tensor], function: Function) -> timing.Call:

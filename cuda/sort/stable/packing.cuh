@@ -21,7 +21,7 @@ class Packing {
   __device__ Packing(const Job& job, const Part& tile)
       : job_(job),
         tile_(tile),
-        era_bits_(cuda::std::bit_width(uint32_t(job.length - 1) >> kPlaceBits)),
+        era_bits_(cuda::std::bit_width(uint32_t(job.length - 1) >> kPackedPlaceBits)),
         first_tile_(size_t{tile.row} * job.radix.tiles.count) {}
 
   __device__ static uint32_t Pack(uint32_t key, uint32_t place) {
@@ -30,7 +30,7 @@ class Packing {
 
   // For a thread of the first pass, whose tile has its keys of that digit from `start` to `end`.
   __device__ void Mark(uint32_t digit, uint32_t start, uint32_t end) const {
-    const uint32_t group = digit << era_bits_ | tile_.first >> kPlaceBits;
+    const uint32_t group = digit << era_bits_ | tile_.first >> kPackedPlaceBits;
     for (uint32_t warp = (start + kWarpKeys - 1) / kWarpKeys; warp * kWarpKeys < end; ++warp) {
       Marks()[warp] = group;
     }
@@ -77,9 +77,9 @@ class Packing {
   static constexpr uint32_t kKeyOfGroupAndWord = 0x1170;
   static constexpr uint32_t kPlaceOfWordAndEra = 0x4210;
 
-  static constexpr int kPlaceBits = 24;
+  static constexpr int kPackedPlaceBits = 24;
   static constexpr uint32_t kWarpKeys = kOwn * kWarpLanes;
-  static constexpr int kEraTiles = (1 << kPlaceBits) / (kOwn * kThreads);
+  static constexpr int kEraTiles = (1 << kPackedPlaceBits) / (kOwn * kThreads);
 
   __device__ uint32_t* Marks() const { return job_.parts.radix.marks + first_tile_ * kWarps; }
 

@@ -1,5 +1,5 @@
-// A key order in which the two zeros are one key, and so are all NaNs. No element can be had back
-// from such a key, so the kernels carry elements and find their keys anew.
+// A key order in which the two zeros are one key, and so are all NaNs. Those keys do not tell an
+// element's bits, so a kernel either carries the elements, or reads again each one that IsTie.
 #pragma once
 
 #include <cstdint>
