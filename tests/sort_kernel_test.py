@@ -234,9 +234,13 @@ def test_many_splits_or_a_long_fill_call_the_wide_shape_off(share, width, stands
 
 
 def test_only_uneven_rows_take_the_stand_in():
-    uneven = ["nested", "16_values", "lattice"]
-    for length in [130_000_001, 250_000_000]:
-        for name in ["leaderboard", "normal", "sorted", "bits", "bf16_rounded", *uneven]:
+    even = ["leaderboard", "normal", "sorted", "bits", "bf16_rounded"]
+    # A lattice has a fill for each bucket, which costs more in a longer row.
+    for length, uneven in [
+        (130_000_001, ["nested", "16_values"]),
+        (250_000_000, ["nested", "16_values", "lattice"]),
+    ]:
+        for name in [*even, "nested", "16_values", "lattice"]:
             x = make_values(name, length, "cuda")
             assert (Detour.STAND_IN in check(x)) == (name in uneven)
             assert torch.equal(bits(sl.sort_values(x)), bits(sl.sort_values(x, out=x)))

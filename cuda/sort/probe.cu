@@ -49,21 +49,23 @@ __global__ void __launch_bounds__(kThreads) SurveyBuckets(const __grid_constant_
 __global__ void __launch_bounds__(kThreads) JudgeBuckets(const __grid_constant__ Job job) {
   // With more of the keys to split, the stand-in is faster as a rule.
   constexpr float kMostSplit = 0.1f;
-  // A fill costs as much as a split of this share of a bucket, however many keys it has. But with
-  // this many buckets' worth of them, a long bucket would be filled in too, and sooner.
-  constexpr float kFillCost = 0.14f;
+  // For each tile that it gathers from, a fill costs as much as a split of this share of a bucket,
+  // however many keys it has. But with this many buckets' worth of them, a long bucket would be
+  // filled in too, and sooner.
+  constexpr float kFillCost = 0.14f / Wide::kSectionTiles;
   constexpr float kLongFill = 32;
   AwaitPredecessor();
   AdmitSuccessor();
   const float samples = CountSamples(job);
   const float most_that_fit = __fdividef(samples * Wide::kCapacity, job.length);
+  const float fill_cost = kFillCost * job.tiles * most_that_fit;
   uint32_t split = 0;
 #pragma unroll
   for (int first = 0; first < Wide::kMaxBuckets; first += kThreads) {
     const auto [count, inverted_low, high] = job.parts.findings->buckets[first + threadIdx.x];
     if (count <= most_that_fit) continue;
     const bool is_fill = Digits({~inverted_low, high}).AreKeys();
-    split += is_fill && count < kLongFill * most_that_fit ? kFillCost * most_that_fit : count;
+    split += is_fill && count < kLongFill * most_that_fit ? fill_cost : count;
   }
   auto& sums = DynamicShared<WarpResults<kWarps>>();
   sums.Offer(split);
