@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <tuple>
@@ -25,6 +26,32 @@ Dtype DtypeNamed(const std::string& name) {
                                                {"torch.int32", Dtype::kInt32}};
   Require(dtypes.count(name) != 0, "float32, float16, bfloat16 or int32");
   return dtypes.at(name);
+}
+
+// Of the rows along `dim` of the input, in the order that the output has them. Axes that follow on
+// from each other count as one.
+stable::RowStarts FindRowStarts(const TensorView& input, const TensorView& output, int dim) {
+  std::vector<int> order;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (axis == dim) continue;
+    Require(input.size(axis) == output.size(axis), "tensors with the same rows");
+    if (input.size(axis) > 1) order.push_back(axis);
+  }
+  if (order.empty()) return stable::WholeRows(1, input.size(dim));
+  Require(order.size() <= stable::RowStarts::kMaxAxes, "fewer rows");
+  std::sort(order.begin(), order.end(),
+            [&](int a, int b) { return output.stride(a) < output.stride(b); });
+
+  stable::RowStarts starts = {1, {{1, input.stride(order[0])}}};
+  for (const int axis : order) {
+    auto& last = starts.axes[starts.count - 1];
+    if (input.stride(axis) == last.size * last.stride) {
+      last.size *= input.size(axis);
+    } else {
+      starts.axes[starts.count++] = {input.size(axis), input.stride(axis)};
+    }
+  }
+  return starts;
 }
 
 // A plan, with what it was made for.
@@ -55,7 +82,7 @@ class StableSortPlan {
   auto Kind() const {
     return std::tuple(int(plan_.selection), int(plan_.ordering), plan_.selection_chunks.count > 1,
                       plan_.network.own_keys, plan_.network.prunes, plan_.radix.tiles.keys,
-                      plan_.ranks, plan_.rows_at_once < problem_.rows);
+                      plan_.rows_at_once < problem_.rows);
   }
 
   // For tests, which build data against the sample.
@@ -67,34 +94,44 @@ class StableSortPlan {
     return indices;
   }
 
-  void Run(py::handle input_tensor, py::handle values, py::handle indices, int64_t input_stride,
-           int64_t output_stride, bool is_descending, py::handle scratch,
-           py::handle detours) const {
-    const TensorView input(input_tensor);
-    const int device = input.device();
-    const auto data_of = [&](const TensorView& tensor, Dtype dtype, int length) {
-      const int64_t count = CountElements(tensor);
-      Require(tensor.dtype() == dtype && tensor.device() == device && count % length == 0 &&
-                  count / length == problem_.rows,
-              "tensors that suit the plan");
-      return tensor.data();
-    };
-    for (const int64_t stride : {input_stride, output_stride}) {
-      Require(stride == 1 || (stride > 1 && problem_.rows % stride == 0 && TakesAnyLayout()),
-              "strides that suit the plan");
-    }
+  // The outputs have the same strides, and no gaps.
+  void Run(py::handle input_tensor, py::handle values, py::handle indices, int dim,
+           bool is_descending, py::handle scratch, py::handle detours) const {
     Require(problem_.wants_indices ? !indices.is_none() : indices.is_none() && !values.is_none(),
             "the outputs that were planned for");
-    const stable::Arguments arguments = {
-        data_of(input, problem_.dtype, problem_.length),
-        values.is_none() ? nullptr : data_of(TensorView(values), problem_.dtype, problem_.kept),
-        static_cast<int64_t*>(indices.is_none()
-                                  ? nullptr
-                                  : data_of(TensorView(indices), Dtype::kInt64, problem_.kept)),
-        {input_stride, output_stride},
-        is_descending,
-        ScratchOf(scratch, scratch_bytes_, device),
-        DetoursOf(detours, device)};
+    const TensorView input(input_tensor);
+    const TensorView output(indices.is_none() ? values : indices);
+    const int device = input.device();
+    if (dim < 0) dim += input.rank();
+    Require(input.dtype() == problem_.dtype && output.rank() == input.rank() && dim >= 0 &&
+                dim < input.rank() && input.size(dim) == problem_.length &&
+                output.size(dim) == problem_.kept,
+            "an input that suits the plan");
+    const auto data_of = [&](py::handle tensor, Dtype dtype) -> void* {
+      if (tensor.is_none()) return nullptr;
+      const TensorView view(tensor);
+      Require(view.dtype() == dtype && view.device() == device &&
+                  CountElements(view) == problem_.rows * problem_.kept,
+              "outputs that suit the plan");
+      return view.data();
+    };
+
+    const stable::Strides strides = {problem_.length == 1 ? 1 : input.stride(dim),
+                                     problem_.kept == 1 ? 1 : output.stride(dim)};
+    const stable::RowStarts starts = FindRowStarts(input, output, dim);
+    const bool are_whole = strides.input == 1 && strides.output == 1 && starts.count == 1 &&
+                           starts.axes[0].stride == problem_.length;
+    Require(are_whole ||
+                (TakesAnyLayout() && strides.output >= 1 && problem_.rows % strides.output == 0),
+            "strides that suit the plan");
+    const stable::Arguments arguments = {input.data(),
+                                         data_of(values, problem_.dtype),
+                                         static_cast<int64_t*>(data_of(indices, Dtype::kInt64)),
+                                         strides,
+                                         starts,
+                                         is_descending,
+                                         ScratchOf(scratch, scratch_bytes_, device),
+                                         DetoursOf(detours, device)};
     DeviceScope(device).Launch(
         [&](cudaStream_t stream) { return stable::Sort(problem_, plan_, arguments, stream); });
   }
@@ -117,8 +154,8 @@ void BindStableSort(py::module_& module) {
       .def_property_readonly("suits_value_sort", &StableSortPlan::SuitsValueSort)
       .def("kind", &StableSortPlan::Kind)
       .def("sampled_indices", &StableSortPlan::SampledIndices)
-      .def("run", &StableSortPlan::Run, "x"_a, "values"_a, "indices"_a, "input_stride"_a,
-           "output_stride"_a, "descending"_a, "scratch"_a, "detours"_a = py::none());
+      .def("run", &StableSortPlan::Run, "x"_a, "values"_a, "indices"_a, "dim"_a, "descending"_a,
+           "scratch"_a, "detours"_a = py::none());
 }
 
 }  // namespace sortilege

@@ -26,12 +26,17 @@ class Detour(enum.IntFlag):
     LONG_LOOK_BACK = 1 << 2
     SPLIT_WITHIN_TIES = 1 << 3
     CROWDED_LEAF = 1 << 4
-    WIDE_LEAF = 1 << 5
-    OVERFLOW = 1 << 6
+    SECOND_ZOOM = 1 << 5
+    REGION_OVERFLOW = 1 << 6
+    LEAF_OVERFLOW = 1 << 7
+    GROUP_SEARCH = 1 << 8
+    TIE_READ_AGAIN = 1 << 9
 
+
+OVERFLOW = Detour.REGION_OVERFLOW | Detour.LEAF_OVERFLOW
 
 Selection = enum.IntEnum("Selection", "NONE BY_CLUSTER BY_GRID", start=0)
-Ordering = enum.IntEnum("Ordering", "NONE NETWORK RADIX SAMPLE", start=0)
+Ordering = enum.IntEnum("Ordering", "NONE RANKING NETWORK RADIX SAMPLE", start=0)
 
 
 def plan_for(dtype, rows, length, k=None, multiprocessors=H100, is_sorted=True):
@@ -50,7 +55,7 @@ def check(x, k=None, multiprocessors=H100, descending=False, is_sorted=True, has
     values = guarded.output(rows * k, x.dtype).view(rows, k) if has_values else None
     indices = guarded.output(rows * k, torch.int64).view(rows, k)
     detours = torch.zeros(1, dtype=torch.int32, device="cuda")
-    plan.run(x, values, indices, 1, 1, descending, guarded.scratch(plan.scratch_bytes), detours)
+    plan.run(x, values, indices, -1, descending, guarded.scratch(plan.scratch_bytes), detours)
     assert_first((values, indices), x, k, descending=descending, is_sorted=is_sorted)
     assert guarded.are_intact()
     return Detour(detours.item())
@@ -71,11 +76,8 @@ ROUTES = {
     "many keys": ((2, 4500, 1600, 2), (Selection.NONE, Ordering.NETWORK, False, 32, False)),
     "pruned teams": ((7, 300, 4, H100), (Selection.NONE, Ordering.NETWORK, False, 32, True)),
     "pruned block": ((2, 4500, 70, 2), (Selection.NONE, Ordering.NETWORK, False, 32, True)),
-    "ranked": ((1, 700, 300, H100), (Selection.NONE, Ordering.NETWORK, False, 8, False, 0, True)),
-    "selected and ranked": (
-        (1, 6000, 1100, H100),
-        (Selection.BY_GRID, Ordering.NETWORK, False, 8, False, 0, True),
-    ),
+    "ranked": ((1, 700, 300, H100), (Selection.NONE, Ordering.RANKING)),
+    "selected and ranked": ((1, 6000, 1100, H100), (Selection.BY_GRID, Ordering.RANKING)),
     "small tiles": ((2, 5001, None, H100), (Selection.NONE, Ordering.RADIX, False, 0, False, 2048)),
     "large tiles": ((2, 17_001, None, 2), (Selection.NONE, Ordering.RADIX, False, 0, False, 8192)),
     "lone cluster": ((2, 5001, 9, H100), (Selection.BY_CLUSTER, Ordering.NONE)),
@@ -114,14 +116,14 @@ def test_interleaved_rows_share_a_block(length, inner, dtype):
     x = specials(2, length * inner, dtype).view(2, length, inner)
     for k in [length, length // 70 + 1]:
         plan = _kernels.StableSortPlan(dtype, 2 * inner, length, k, True, True, True, 1)
-        for given, stride in [(x, inner), (x.mT.contiguous(), 1)]:
+        for given in [x, x.mT.contiguous().mT, x.repeat(1, 2, 3)[:, ::2, 1::3]]:
             guarded = Guarded()
             result = [
                 guarded.output(2 * k * inner, each).view(2, k, inner)
                 for each in [dtype, torch.int64]
             ]
-            plan.run(given, *result, stride, inner, False, None)
-            assert_first(result, x, k, dim=1)
+            plan.run(given, *result, 1, False, None)
+            assert_first(result, given, k, dim=1)
             assert guarded.are_intact()
 
 
@@ -137,10 +139,23 @@ def test_transposing_flat_narrow_and_square_matrices(dtype):
         assert guarded.are_intact()
 
 
-def test_a_lone_strided_row_is_sorted_in_place_and_so_not_ranked():
-    x = torch.randn(8192, device="cuda")[::2]
-    for _ in range(100):
-        assert_first(sl.sort(x), x, len(x))
+@pytest.mark.sanitize
+@each_width
+def test_short_rows_are_read_where_they_lie(dtype):
+    x = specials(3**6, 41, dtype).view(3, 3, 3, 41, 3, 3, 3)
+    gaps = x[1:, ::2, :2, 1:, 1:, :, ::2]
+    lone = x.flatten()[::8]
+    for view, dim in [
+        (gaps, 3),
+        (gaps.movedim(3, 0).mT, 0),
+        (gaps.expand(2, *gaps.shape), 4),
+        (lone, 0),
+    ]:
+        length = view.shape[dim]
+        assert_first(sl.sort(view, dim), view, length, dim)
+        assert_first(sl.topk(view, length - 1, dim), view, length - 1, dim, descending=True)
+        one = 8 + view.itemsize
+        assert peak_bytes(lambda: sl.topk(view, 1, dim)) == one * view.numel() // length  # noqa: B023
 
 
 @each_width
@@ -169,7 +184,7 @@ def test_each_k_of_a_network(dtype):
 @pytest.mark.parametrize("name", MAKERS)
 def test_each_distribution_on_long_rows(name):
     x = make_values(name, 3_100_003, "cuda")
-    assert Detour.OVERFLOW not in check(x)
+    assert not OVERFLOW & check(x)
     check(x, 20_000, descending=True)
     check(x.bfloat16(), descending=True)
     check(x[:3_100_000].view(20, -1), 50, descending=True)
@@ -178,7 +193,7 @@ def test_each_distribution_on_long_rows(name):
 
 @pytest.mark.parametrize("name", ["leaderboard", "normal", "sorted", "all_equal", "periodic"])
 def test_a_very_long_row_does_not_overflow(name):
-    assert Detour.OVERFLOW not in check(make_values(name, 10**8, "cuda"))
+    assert not OVERFLOW & check(make_values(name, 10**8, "cuda"))
 
 
 def test_both_sides_of_the_longest_sample_sort():
@@ -203,14 +218,26 @@ def test_each_turn_of_a_sample_sort():
 
     assert turns(integers(length, 2**31)) == Detour(0)
     assert turns(integers(length, 1)) == Detour.SPLIT_WITHIN_TIES
-    assert turns(integers(length, 100) * 2**10) == Detour.SPLIT_WITHIN_TIES | Detour.CROWDED_LEAF
-    wide = turns(specials(1, length, torch.float32))
-    assert Detour.CROWDED_LEAF in wide
-    assert Detour.OVERFLOW not in wide
+    crowded = Detour.SPLIT_WITHIN_TIES | Detour.CROWDED_LEAF
+    assert turns(integers(length, 100) * 2**20) == crowded
+    # The first zoom parts the two keys of a pair, and the second their ties.
+    pairs = integers(length, 50) * 2**25 + integers(length, 2) * 2**10
+    assert turns(pairs) == crowded | Detour.SECOND_ZOOM
+    assert crowded in turns(specials(1, length, torch.float32))
 
 
-def test_a_crowded_leaf_that_no_double_holds():
-    assert Detour.WIDE_LEAF in check(integers(4_000_001, 3) * 2**30)
+def test_a_crowded_leaf_that_spans_half_of_all_keys():
+    assert Detour.CROWDED_LEAF in check(integers(4_000_001, 3) * 2**30)
+
+
+@pytest.mark.parametrize("ties", [1, 20, 300])
+def test_leaves_that_are_crowded_at_every_scale(ties):
+    length = 4_000_001
+    clusters = integers(length // ties, 1000) * 2**21
+    keys = clusters + 2 ** integers(len(clusters), 21) // 2 ** integers(len(clusters), 21)
+    runs = keys.repeat_interleave(ties + 1)[:length]
+    for x in [runs, runs[torch.randperm(length, device="cuda")]]:
+        assert Detour.SECOND_ZOOM in check(x)
 
 
 @pytest.mark.sanitize
@@ -221,7 +248,9 @@ def test_data_that_hides_from_the_sample_overflows(hidden):
     x = integers(length, 2**30)
     x[: int(hidden * length)] = 2**30 + integers(int(hidden * length), 2**30)
     x[sampled] = integers(len(sampled), 2**30)
-    assert Detour.OVERFLOW in check(x, multiprocessors=2)
+    detours = check(x, multiprocessors=2)
+    assert Detour.LEAF_OVERFLOW in detours
+    assert (Detour.REGION_OVERFLOW in detours) == (hidden == 1)
 
 
 def test_rows_take_turns_with_the_scratch():
@@ -255,6 +284,14 @@ def test_a_tile_looks_back_past_many():
     assert Detour.LONG_LOOK_BACK in check(torch.randn(300_000, device="cuda"))
 
 
+@pytest.mark.sanitize
+def test_16_bit_words_search_for_their_group_and_read_ties_again():
+    ones = torch.ones(20_001, dtype=torch.bfloat16, device="cuda")
+    assert Detour.TIE_READ_AGAIN not in check(ones)
+    assert Detour.TIE_READ_AGAIN in check(torch.randn_like(ones) * 0)
+    assert Detour.GROUP_SEARCH in check(torch.randn_like(ones))
+
+
 @pytest.mark.parametrize("name", ["normal", "bits", "specials", "two_values"])
 def test_16_bit_places_of_several_eras(name):
     length = 2 * 2**24 + 12_345
@@ -269,16 +306,19 @@ def test_16_bit_places_of_several_eras(name):
 
 def test_the_longest_rows():
     length = 2**31 - 1
-    # No key has the last digit, which the padding of the last tile counts towards.
+    # The last tile's padding counts towards the last digit. A search of the last warp's groups
+    # comes to that one's end, since those elements have every low byte.
     x = torch.full((length,), 2.5, dtype=torch.bfloat16, device="cuda")
-    x[1::3], x[-2] = 1, 3
-    assert sl.topk(x, 3).indices.tolist() == [length - 2, 0, 2]
+    x[1::3] = 1
+    x[-256:] = 8
+    bits(x)[-256:] += torch.arange(256, dtype=torch.int16, device="cuda")
+    assert sl.topk(x, 257).indices.tolist() == [*range(length - 1, length - 257, -1), 0]
     indices = sl.argsort(x)
-    ones = length // 3
+    ones = (length - 255) // 3
     for start in range(0, ones, 2**27):
         places = torch.arange(start, min(start + 2**27, ones), device="cuda")
         assert torch.equal(indices[start : start + len(places)], 3 * places + 1)
-    assert indices[-3:].tolist() == [length - 4, length - 1, length - 2]
+    assert indices[-256:].tolist() == list(range(length - 256, length))
 
 
 def test_more_elements_than_an_int_counts():
@@ -314,14 +354,14 @@ def test_peak_memory_is_within_pytorchs(shape, dtype):
     x = torch.randn(shape, device="cuda").to(dtype)
     for view, dim in [(x, -1), (x, 0), (x.t(), 0), (x.t().contiguous(), 0), (x[..., 1:], -1)]:
         limit = peak_bytes(lambda: view.sort(dim))  # noqa: B023
-        k = view.shape[dim] // 2
-        for function in [
-            sl.sort,
-            sl.argsort,
-            sl.sort_values,
-            lambda x, dim, k=k: sl.topk(x, k, dim),
-        ]:
+        for function in [sl.sort, sl.argsort, sl.sort_values]:
             assert peak_bytes(lambda: function(view, dim)) <= limit  # noqa: B023
+        length = view.shape[dim]
+        for k in [length // 3, length // 2, length * 3 // 4, length - 1]:
+            # Its results are contiguous, so it may have to move what torch.sort leaves in place.
+            is_moved = k > length // 2 > 2048 and not (dim == -1 and view.is_contiguous())
+            own_limit = peak_bytes(lambda: view.topk(k, dim)) if is_moved else 0  # noqa: B023
+            assert peak_bytes(lambda: sl.topk(view, k, dim)) <= max(limit, own_limit)  # noqa: B023
 
 
 def test_the_binding_refuses_what_would_reach_outside_a_tensor():
@@ -329,15 +369,19 @@ def test_the_binding_refuses_what_would_reach_outside_a_tensor():
     plan = plan_for(x.dtype, *x.shape)
     indices, scratch = x.long(), bits(x.new_empty(plan.scratch_bytes // 4))
     for arguments in [
-        (x[:1], x, indices, 1, 1, False, scratch),
-        (x, x[:1], indices, 1, 1, False, scratch),
-        (x, x[:1].expand_as(x), indices, 1, 1, False, scratch),
-        (x, x, indices.int(), 1, 1, False, scratch),
-        (x, x, None, 1, 1, False, scratch),
-        (x, x, indices, 2, 1, False, scratch),
-        (x, x, indices, 1, 2, False, scratch),
-        (x, x, indices, 1, 1, False, scratch[:-1]),
-        (x.half(), x, indices, 1, 1, False, scratch),
+        (x[:1], x, indices, 1, False, scratch),
+        (x[:1].expand_as(x), x, indices, 1, False, scratch),
+        (x.T.contiguous().T, x, indices, 1, False, scratch),
+        (x, x[:1], indices, 1, False, scratch),
+        (x, x[:1].expand_as(x), indices, 1, False, scratch),
+        (x, x, indices.int(), 1, False, scratch),
+        (x, x, indices.T.contiguous().T, 1, False, scratch),
+        (x, x, indices.flatten(), 1, False, scratch),
+        (x, x, None, 1, False, scratch),
+        (x, x, indices, 0, False, scratch),
+        (x, x, indices, 2, False, scratch),
+        (x, x, indices, 1, False, scratch[:-1]),
+        (x.half(), x, indices, 1, False, scratch),
     ]:
         with pytest.raises(ValueError, match="the kernel expects"):
             plan.run(*arguments)

@@ -65,16 +65,14 @@ def _put_back(rows: Tensor, out: Tensor, dim: int) -> None:
 def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor) -> None:
     """`x` is not empty, and `out` may overlap it."""
     is_short = length <= _MOST_TO_INTERLEAVE
-    stride = out.stride(dim) if dim != -1 and is_short and out.is_contiguous() else 1
+    interleaves = dim != -1 and is_short and out.is_contiguous() and out.stride(dim) > 1
     stable_plan = _stable_plan_for(
-        x.device, x.dtype, x.numel(), (length, length, True), False, stride > 1
+        x.device, x.dtype, x.numel(), (length, length, True), False, interleaves
     )
-    if stride > 1:
+    if interleaves:
         if _checks.may_overlap(out, x) and not _checks.is_same_view(out, x):
             x = x.clone()
-        has_whole_rows = _has_whole_rows(x, dim)
-        given = x if has_whole_rows else x.contiguous()
-        stable_plan.run(given, out, None, 1 if has_whole_rows else stride, stride, descending, None)
+        stable_plan.run(x, out, None, dim, descending, None)
         return
 
     rows, target = _whole_rows(x, dim), out if dim == -1 else out.movedim(dim, -1)
@@ -89,9 +87,7 @@ def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor)
         plan = plan_for(length, x.itemsize, x.device)
         plan.run(rows, result, descending, _scratch(x, plan.scratch_bytes))
     else:
-        stable_plan.run(
-            rows, result, None, 1, 1, descending, _scratch(x, stable_plan.scratch_bytes)
-        )
+        stable_plan.run(rows, result, None, -1, descending, _scratch(x, stable_plan.scratch_bytes))
     if result is not target:
         _put_back(result, out, dim)
 
@@ -103,21 +99,13 @@ def sort(
 
     They are contiguous, or else come of `empty_like(x)`.
     """
-    stride = indices.stride(dim)
-    plan = _stable_plan_for(x.device, x.dtype, x.numel(), rows, True, stride > 1)
+    is_strided = indices.stride(dim) > 1 or x.stride(dim) > 1
+    plan = _stable_plan_for(x.device, x.dtype, x.numel(), rows, True, is_strided)
     is_alike = x.is_contiguous() if indices.is_contiguous() else x.stride() == indices.stride()
-    if is_alike and (stride == 1 or plan.takes_any_layout):
-        plan.run(x, values, indices, stride, stride, descending, _scratch(x, plan.scratch_bytes))
-    elif not plan.takes_any_layout:
-        _sort_whole_rows(plan, x, dim, descending, values, indices)
-    elif indices.is_contiguous() and _has_whole_rows(x, dim):
-        plan.run(x, values, indices, 1, stride, descending, None)
-    elif x.shape != indices.shape:
-        plan.run(x.contiguous(), values, indices, stride, stride, descending, None)
+    if plan.takes_any_layout or (is_alike and not is_strided):
+        plan.run(x, values, indices, dim, descending, _scratch(x, plan.scratch_bytes))
     else:
-        # In place, so as to take no more memory than PyTorch does.
-        copy = torch.empty_like(indices, dtype=x.dtype) if values is None else values
-        plan.run(copy.copy_(x), values, indices, stride, stride, descending, None)
+        _sort_whole_rows(plan, x, dim, descending, values, indices)
 
 
 def _sort_whole_rows(
@@ -133,7 +121,7 @@ def _sort_whole_rows(
     results = [out if out.is_contiguous() else out.new_empty(out.shape) for out in targets]
     whole_values = None if values is None else results[0]
     rows = _whole_rows(x, dim)
-    plan.run(rows, whole_values, results[-1], 1, 1, descending, _scratch(x, plan.scratch_bytes))
+    plan.run(rows, whole_values, results[-1], -1, descending, _scratch(x, plan.scratch_bytes))
     for out, target, result in zip(outs, targets, results, strict=True):
         if result is not target:
             _put_back(result, out, dim)

@@ -110,7 +110,7 @@ cudaError_t WithBits(const Job& job, Use use) {
 cudaError_t LaunchClear(const Job& job, Zeros zeros, cudaStream_t stream);
 cudaError_t LaunchSample(const Job& job, cudaStream_t stream);
 cudaError_t LaunchRanking(const Job& job, cudaStream_t stream);
-cudaError_t LaunchShortRows(const Job& job, cudaStream_t stream);
+cudaError_t LaunchShortRows(const Job& job, const RowStarts& starts, cudaStream_t stream);
 cudaError_t LaunchDigitCounts(const Job& job, cudaStream_t stream);
 cudaError_t LaunchRadixPass(const Job& job, cudaStream_t stream);
 cudaError_t LaunchSplits(const Job& job, cudaStream_t stream);

@@ -2,30 +2,22 @@
 //
 // A leaf spans so little that its entries are about evenly spread, as a rule. So they are counted
 // into more bins than there are entries, and placed bin after bin. Each then finds its rank by
-// looking at the few others in its bin. Where the bins are too crowded, a network takes over.
+// looking at the few others in its bin. Where the bins are too crowded, zoom.cuh spreads them out.
 
-#include <cuda/std/functional>
-#include <type_traits>
-
-#include "cuda/sort/counters.cuh"
-#include "cuda/sort/stable/network.cuh"
+#include "cuda/sort/stable/leaf_bins.cuh"
 #include "cuda/sort/stable/regions.cuh"
+#include "cuda/sort/stable/zoom.cuh"
 
 namespace sortilege::sort::stable {
 namespace {
 
-constexpr int kOwn = kOwnLeafKeys;
-constexpr int kOwnBins = 12;
-using Bins = Counters<kOwnBins>;
-constexpr int kFirstBlankBin = Bins::kCount - kWarpLanes;  // Bins for blanks save a branch.
-
 struct Storage {
   union {
-    uint64_t slots[kLeafCapacity];
-    Network<uint64_t, kOwn>::Shelf shelves[kThreads];
-    Network<double, kOwn>::Shelf shelves_of_doubles[kThreads];
+    alignas(16) uint64_t slots[kLeafCapacity];
+    Zoom::Storage zoom;
   };
-  Bins bins;
+  uint16_t zoomed_bins[kLeafCapacity];  // Of the slots.
+  LeafBins bins;
   WarpResults<kWarps> earlier;
   WarpResults<kWarps> counts;
   WarpResults<kWarps> squares;
@@ -44,39 +36,38 @@ class LeafSorter {
     fill_ = scratch.leaf_fills[blockIdx.x];
     const uint32_t earlier = CountEarlier();
     LayRuler();
-    if (Uniform(*scratch.has_overflowed) != 0) return Report(job_, Detour::kOverflow);
+    if (const uint32_t overflows = Uniform(*scratch.overflows); overflows != 0) {
+      return Report(job_, Detour(overflows));
+    }
     fill_ = {Held(fill_.slots), Held(fill_.entries)};
     low_ = uint64_t{Held(HighWord(low_))} << 32 | Held(low_);
     scale_ = __uint_as_float(Held(__float_as_uint(scale_)));
 
-    Own own;
-    LoadSlots(LeafAt(job_, blockIdx.x), fill_.slots, own.keys);
+    const LeafEntries own(LeafAt(job_, blockIdx.x), fill_.slots);
     if (threadIdx.x == kThreads - 1) Prefetch(blockIdx.x + job_.multiprocessors);
     storage_.earlier.Offer(earlier);
     __syncthreads();
-    const auto take_slot = [&](uint32_t bin) { return storage_.bins.TakeSlot(bin); };
-    ForEachSlot(own, take_slot, DoNothing());
-    __syncthreads();
-    if (Scan()) {
-      __syncthreads();
-      ForEachSlot(own, take_slot,
-                  [&](uint32_t slot, uint64_t entry) { storage_.slots[slot] = entry; });
-      __syncthreads();
-      Write([&](int slot) { return RankInBin(slot); });
-    } else {
-      Report(job_, Detour::kCrowdedLeaf);
-      SortInNetwork();
+    const auto on_ruler = [&](int, uint64_t entry) { return BinOf(entry); };
+    own.Count(storage_.bins, on_ruler, DoNothing());
+    if (Scan(0)) {
+      Place(own, on_ruler, DoNothing());
+      return Write(on_ruler);
     }
+
+    Report(job_, Detour::kCrowdedLeaf);
+    Zoom zoom(storage_.zoom, own, on_ruler);
+    int round = 0;
+    do {
+      if (round == 1) Report(job_, Detour::kSecondZoom);
+      zoom.TakeRound(round, fill_.entries, storage_.bins);
+    } while (!Scan(++round));
+    Place(
+        own, [&](int i, uint64_t) { return zoom.BinOf(i); },
+        [&](int i, uint32_t slot) { storage_.zoomed_bins[slot] = zoom.BinOf(i); });
+    Write([&](int slot, uint64_t) { return storage_.zoomed_bins[slot]; });
   }
 
  private:
-  using Own = OwnKeys<kOwn, uint64_t>;
-
-  struct Ranked {
-    uint64_t entry;
-    uint32_t rank;
-  };
-
   // This thread's share of the entries in earlier regions, and in earlier leaves of this one.
   __device__ uint32_t CountEarlier() const {
     static_assert(kThreads == 2 * kMaxWays);
@@ -100,111 +91,67 @@ class LeafSorter {
     scale_ = __fdividef(1, entries_.OfSample((blockIdx.x + 1) * kLeafSamples) - low_);
   }
 
-  // The first bin stays empty, so that each has one before it.
   __device__ uint32_t BinOf(uint64_t entry) const {
-    constexpr float kIntegers = 0x1p23f;  // From here on, a float's last bit counts 1.
-    const float fraction = __saturatef(int64_t(entry - low_) * scale_);
-    return __float_as_uint(fmaf(fraction, kFirstBlankBin - 2, kIntegers + 1)) -
-           __float_as_uint(kIntegers);
+    return BinAt(__saturatef(int64_t(entry - low_) * scale_), kBinSteps);
   }
 
-  // Calls use(find(bin), entry) for each slot, and for a few blanks past the end.
-  template <typename Find, typename Use>
-  __device__ __forceinline__ void ForEachSlot(const Own& own, Find find, Use use) const {
-    constexpr int kAtOnce = 2;
-    const int left = fill_.slots - UniformWarp() * kWarpLanes;
-    const uint32_t blank_bin = kFirstBlankBin + Lane();
-#pragma unroll
-    for (int first = 0; first < kOwn; first += kAtOnce) {
-      if (first * kThreads >= left) break;
-      uint32_t found[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const uint32_t bin = Afresh(BinOf(own.keys[first + i]));
-        found[i] = find(IsBlank(own.keys[first + i]) ? blank_bin : bin);
-      }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) use(found[i], own.keys[first + i]);
-    }
-  }
-
-  // Returns whether ranking within the bins will take less time than a network.
-  __device__ __forceinline__ bool Scan() {
-    constexpr uint32_t kMostComparisons = 64 * kMeanLeafKeys;
-    const Bins::Own counted = storage_.bins.own();
+  // Returns whether to rank within the bins as they are. If not, the scan goes to the zoom. The
+  // limit rises with each round of that, so that there is a last one.
+  __device__ __forceinline__ bool Scan(int rounds) const {
+    constexpr uint32_t kMostComparisons = 32 * kMeanLeafKeys;
+    __syncthreads();
+    const LeafBins::Own counted = storage_.bins.own();
     uint32_t squares = 0;
 #pragma unroll
     for (const uint32_t count : counted.counts) squares += count * count;
     storage_.counts.Offer(counted.Sum());
-    storage_.squares.Offer(squares);
+    storage_.squares.Offer(threadIdx.x < kThreadsWithEntries ? squares : 0);
     __syncthreads();
-    storage_.bins.Scan(counted, storage_.counts.Before(counted.Sum()));
-    return storage_.squares.OverBlock() <= kMostComparisons;
+    const bool is_spread =
+        storage_.squares.OverBlock() <= kMostComparisons + rounds * kMostComparisons / 4;
+    (is_spread ? storage_.bins : storage_.zoom.starts)
+        .Scan(counted, storage_.counts.Before(counted.Sum()));
+    return is_spread;
   }
 
-  __device__ Ranked RankInBin(int slot) const {
-    const uint64_t entry = storage_.slots[slot];
-    const uint32_t bin = BinOf(entry);
+  // Calls placed(i, slot) for the thread's i-th entry.
+  template <typename AnyBinOf, typename Placed>
+  __device__ __forceinline__ void Place(const LeafEntries& own, AnyBinOf bin_of,
+                                        Placed placed) const {
+    __syncthreads();
+    own.TakeSlots(storage_.bins, bin_of, [&](int i, uint32_t slot, uint64_t entry) {
+      storage_.slots[slot] = entry;
+      placed(i, slot);
+    });
+    __syncthreads();
+  }
+
+  // By pairs of slots. Those just before the bin hold lesser entries, and those just after it hold
+  // greater ones or blanks.
+  __device__ uint32_t RankOf(uint64_t entry, uint32_t bin) const {
     const uint32_t end = storage_.bins[bin];
-    uint32_t rank = storage_.bins[bin - 1];
+    uint32_t rank = storage_.bins[bin - 1] / 2 * 2;
 #pragma unroll 1
-    for (uint32_t other = rank; other < end; ++other) rank += storage_.slots[other] < entry;
-    return {entry, rank};
+    for (uint32_t slot = rank; slot < end; slot += 2) {
+      const auto others = *reinterpret_cast<const ulonglong2*>(&storage_.slots[slot]);
+      rank += (others.x < entry) + (others.y < entry);
+    }
+    return rank;
   }
 
-  // Doubles sort faster, and nearly every leaf spans so little that its entries fit one.
-  __device__ __forceinline__ void SortInNetwork() const {
-    constexpr uint64_t kBlankDouble = (uint64_t{1} << 52) - 1;
-    // The high words that a split goes by may put an entry just below the splitter.
-    const uint64_t base = low_ - (uint64_t{1} << 32);
-    const int shift = entries_.spare_bits();
-    bool fits = true;
-#pragma unroll 4
-    for (int slot = threadIdx.x; slot < fill_.slots; slot += kThreads) {
-      const uint64_t entry = LeafAt(job_, blockIdx.x)[slot];
-      fits &= IsBlank(entry) || (entry - base) >> shift < kBlankDouble;
-    }
-    if (Held(__syncthreads_and(fits))) {
-      SortAs(
-          storage_.shelves_of_doubles,
-          [&](uint64_t entry) {
-            return __longlong_as_double(IsBlank(entry) ? kBlankDouble : (entry - base) >> shift);
-          },
-          [&](double entry) { return base + (__double_as_longlong(entry) << shift); });
-    } else {
-      Report(job_, Detour::kWideLeaf);
-      SortAs(storage_.shelves, cuda::std::identity(), cuda::std::identity());
-    }
-  }
-
-  // The slots that are in use are read again, by as few threads as will hold them.
-  template <typename Shelf, typename Encode, typename Decode>
-  __device__ __forceinline__ void SortAs(Shelf* shelves, Encode encode, Decode decode) const {
-    using Sorter = Network<std::remove_extent_t<decltype(Shelf::entries)>, kOwn>;
-    const int team = Held(RoundUp(DivideUp(fill_.slots, kOwn), kWarpLanes));
-    if (UniformWarp() * kWarpLanes >= team) return;
-    typename Sorter::Own own;
-#pragma unroll
-    for (int i = 0; i < kOwn; ++i) {
-      const uint32_t slot = i * team + threadIdx.x;
-      own.keys[i] = encode(slot < fill_.slots ? LeafAt(job_, blockIdx.x)[slot] : uint64_t{kBlank});
-    }
-    const Sorter network(shelves, team, team);
-    network.Sort(own);
-    Write([&](uint32_t rank) { return Ranked{decode(network.At(0, rank)), rank}; }, team);
-  }
-
-  template <typename Find>
-  __device__ __forceinline__ void Write(Find find, int threads = kThreads) const {
+  // The entry in a slot has bin_of(slot, entry).
+  template <typename AnyBinOf>
+  __device__ __forceinline__ void Write(AnyBinOf bin_of) const {
     const uint32_t start = storage_.earlier.OverBlock();
     const auto* input = static_cast<const uint32_t*>(job_.source.elements);
     WriteOutput<uint32_t>(job_, start, [&](auto put) {
     // Each warp starts at the start of a sector.
 #pragma unroll 1
       for (int slot = threadIdx.x - start % kWarpLanes; slot < int(fill_.entries);
-           slot += threads) {
+           slot += kThreads) {
         if (slot < 0) continue;
-        const auto [entry, rank] = find(slot);
+        const uint64_t entry = storage_.slots[slot];
+        const uint32_t rank = RankOf(entry, bin_of(slot, entry));
         const uint32_t index = entries_.IndexOf(entry);
         const uint32_t element = job_.order.BitsOf<uint32_t>(entries_.KeyOf(entry));
         put(rank, LoadOr(job_.order.IsTie<uint32_t>(element), input + index, element), index);

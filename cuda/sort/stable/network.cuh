@@ -14,8 +14,8 @@
 
 namespace sortilege::sort::stable {
 
-// The block's first `threads` threads are whole warps, and any others have exited. They make up one
-// team, or else several of a power of two.
+// The block's first `threads` threads take part, and are whole warps. They make up one team, or
+// else several of a power of two.
 template <typename Entry, int kOwn>
 class Network {
  public:
@@ -55,7 +55,7 @@ class Network {
       run = next_run;
     }
     Shelve(own);
-    __syncthreads();
+    Synchronize();
   }
 
   // Afterwards, for the team that starts at that thread.
@@ -64,6 +64,10 @@ class Network {
   }
 
  private:
+  __device__ void Synchronize() const {
+    asm volatile("bar.sync 1, %0;" ::"r"(threads_) : "memory");
+  }
+
   __device__ __forceinline__ void Shelve(const Own& own) const {
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) shelves_[threadIdx.x].entries[i] = own.keys[i];
@@ -82,11 +86,11 @@ class Network {
       return;
     }
     if (gives) Shelve(own);
-    __syncthreads();
+    Synchronize();
     if (const int thread = threadIdx.x ^ partner; takes && thread < threads_) {
       Keep<kIsMirrored>(own, keeps_less, [&](int i) { return shelves_[thread].entries[i]; });
     }
-    __syncthreads();
+    Synchronize();
   }
 
   template <bool kIsMirrored, typename Read>

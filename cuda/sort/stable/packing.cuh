@@ -62,6 +62,7 @@ class Packing {
         indices[i] = pair.index;
       }
     } else if (LanesWhere(has_ties) != 0) {
+      Report(job_, Detour::kTieReadAgain);
       const uint16_t* source = From(static_cast<const uint16_t*>(job_.source.elements), row_start);
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) {
@@ -98,6 +99,7 @@ class Packing {
     const uint32_t* states = From(job_.parts.radix.tile_states[0], first_tile_ * kRadix);
 #pragma unroll 1
     for (uint32_t step = cuda::std::bit_floor(last - first); step > 0; step /= 2) {
+      Report(job_, Detour::kGroupSearch);
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) {
         const uint32_t passed = min(groups[i] + step - 1, last);

@@ -139,9 +139,10 @@ Plan MakePlan(const Problem& problem, int multiprocessors) {
   }
   const bool selects = plan.selection == Selection::kByGrid;
   const int ordered = selects ? kept : length;
-  plan.ranks = rows == 1 && ordered <= kMaxRankedKeys;
   if (selects && !wants_order) {
     plan.ordering = Ordering::kNone;
+  } else if (rows == 1 && wants_indices && ordered <= kMaxRankedKeys) {
+    plan.ordering = Ordering::kRanking;
   } else if (SuitsNetwork(rows, ordered, multiprocessors)) {
     plan.ordering = Ordering::kNetwork;
     plan.network = PlanNetwork(problem, ordered, multiprocessors);

@@ -19,7 +19,7 @@ struct Problem {
   int kept;          // Only this many of the first are wanted,
   bool wants_order;  // and perhaps in any order.
   bool wants_indices;
-  bool is_strided;  // Whether the results are wanted with their rows interleaved.
+  bool is_strided;  // Whether the rows of the input or of the results are interleaved.
 };
 
 // What finds the kept elements first, if anything does.
@@ -27,7 +27,7 @@ enum class Selection { kNone, kByCluster, kByGrid };
 
 // What then puts them in order. A cluster that selects does so itself. A sample sort has a radix
 // sort standing by.
-enum class Ordering { kNone, kNetwork, kRadix, kSample };
+enum class Ordering { kNone, kRanking, kNetwork, kRadix, kSample };
 
 // Each row is cut into `count` parts, of which the last may be shorter.
 struct Cut {
@@ -61,7 +61,6 @@ struct Plan {
   Ordering ordering;
   int multiprocessors;
   int64_t rows_at_once;
-  bool ranks;  // Whether ranking.cu takes over the ordering, as it does unless that is in place.
   int cluster_blocks;
   Cut selection_chunks;
   NetworkPlan network;
@@ -73,8 +72,10 @@ Plan MakePlan(const Problem& problem, int multiprocessors);
 
 // If not, the caller has to lay the rows out whole, one after another.
 constexpr bool TakesAnyLayout(const Plan& plan) {
-  return plan.selection == Selection::kNone && plan.ordering == Ordering::kNetwork &&
-         plan.network.team * plan.network.own_keys <= kMaxNetworkLength / 2;
+  if (plan.selection != Selection::kNone) return false;
+  return plan.ordering == Ordering::kRanking ||
+         (plan.ordering == Ordering::kNetwork &&
+          plan.network.team * plan.network.own_keys <= kMaxNetworkLength / 2);
 }
 
 // Whether cuda/sort/sort.h, which keeps no indices but is made for long or lone rows, is faster.

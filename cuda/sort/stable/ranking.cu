@@ -10,11 +10,12 @@ template <typename Bits>
 __global__ void __launch_bounds__(kThreads) RankRow(const __grid_constant__ Job job) {
   const Pair* pairs = job.source.pairs;
   const Elements<Bits> elements(job.source, 0);
+  const int64_t step = elements.step * job.strides.input;
   AwaitPredecessor();
   AdmitSuccessor();
   WriteOutput<Bits>(job, 0, [&](auto put) {
     Ranker<Bits>::Run(
-        job.length, job.order, [&](int place) { return elements.first[place * elements.step]; },
+        job.length, job.order, [&](int place) { return elements.first[place * step]; },
         [&](uint32_t rank, Bits element, int place) {
           if (rank < job.kept) put(rank, element, pairs ? pairs[place].index : place);
         });

@@ -14,7 +14,9 @@ namespace sortilege::sort::stable {
 constexpr uint64_t kBlank = UINT64_MAX;
 
 __device__ inline uint32_t HighWord(uint64_t entry) { return entry >> 32; }
-__device__ inline bool IsBlank(uint64_t entry) { return int32_t(HighWord(entry)) < 0; }
+
+// The compiler would otherwise compare both words.
+__device__ inline bool IsBlank(uint64_t entry) { return int32_t(Afresh(HighWord(entry))) < 0; }
 
 class Entries {
  public:
@@ -28,9 +30,6 @@ class Entries {
     const Pair pair = job_.parts.sample.samples[min(max(rank, 0), job_.sample.samples - 1)];
     return Of(pair.element, pair.index);
   }
-
-  // Those at the low end, which are 0.
-  __device__ int spare_bits() const { return shift_; }
 
   __device__ uint32_t KeyOf(uint64_t entry) const { return entry >> kIndexBits; }
   __device__ uint32_t IndexOf(uint64_t entry) const {

@@ -59,7 +59,7 @@ size_t LayOutScratch(Problem problem, const Plan& plan, void* base, Scratch* scr
   const auto [regions, region_capacity, early_regions, leaves, samples, radix] = plan.sample;
   SampleScratch& sample = scratch->sample;
   char* const first = take.next();
-  take(sample.has_overflowed, 1);
+  take(sample.overflows, 1);
   // The radix sort that stands by needs nothing else of the sample sort's.
   Carver take_instead = take;
   scratch->radix = CarveRadix(problem, plan.radix, take_instead, take.next());

@@ -61,7 +61,7 @@ struct alignas(8) Fill {
 };
 
 struct SampleScratch {
-  uint32_t* has_overflowed;
+  uint32_t* overflows;  // The Detour of each kind that there has been.
   Fill* region_fills;
   Fill* leaf_fills;
   RadixScratch radix;  // For the samples. Its zeros take in all of the above.

@@ -1,4 +1,4 @@
-// Sorts rows that fit a block, at any stride. A team of threads reads a row, sorts its entries in
+// Sorts rows that fit a block, in any layout. A team of threads reads a row, sorts its entries in
 // a network, and writes the elements that those name.
 //
 // Where few are kept, it *prunes* the row first. The first k entries lie in the k groups whose own
@@ -14,6 +14,10 @@ namespace {
 
 static_assert(kMaxNetworkLength <= 1 << kPlaceBits);
 
+struct RowsJob : Job {
+  RowStarts starts;
+};
+
 template <typename Bits, int kOwn, bool kPrunes>
 class RowSorter {
   using Sorter = Network<Entry<Bits>, kPrunes ? kOwnGroups : kOwn>;
@@ -23,7 +27,7 @@ class RowSorter {
   // A shelf for each thread, and after all of those the elements as they came.
   static constexpr int kThreadBytes = sizeof(Shelf) + kOwn * sizeof(Bits);
 
-  __device__ explicit RowSorter(const Job& job)
+  __device__ explicit RowSorter(const RowsJob& job)
       : job_(job),
         team_(job.network.team),
         teams_(blockDim.x / job.network.team),
@@ -50,14 +54,28 @@ class RowSorter {
 
   __device__ int64_t RowOf(Seat seat) const { return int64_t{blockIdx.x} * teams_ + seat.team; }
 
-  // Of a seat's first element, in a tensor whose rows have that length and stride.
-  __device__ int64_t StartOf(Seat seat, int length, int64_t stride) const {
+  // Of a seat's first element.
+  __device__ int64_t InputStartOf(Seat seat) const {
+    const RowStarts::Axis* axis = job_.starts.axes;
+    uint64_t row = RowOf(seat);
+    int64_t start = seat.member * job_.strides.input;
+#pragma unroll 1
+    for (int inner = 1; inner < job_.starts.count; ++inner, ++axis) {
+      const uint64_t outer = row / axis->size;
+      start += (row - outer * axis->size) * axis->stride;
+      row = outer;
+    }
+    return start + row * axis->stride;
+  }
+
+  __device__ int64_t OutputStartOf(Seat seat) const {
+    const int64_t stride = job_.strides.output;
     const int64_t outer = stride == 1 ? RowOf(seat) : RowOf(seat) / stride;
-    return RowOf(seat) + (outer * (length - 1) + seat.member) * stride;
+    return RowOf(seat) + (outer * (job_.kept - 1) + seat.member) * stride;
   }
 
   __device__ __forceinline__ typename Sorter::Own Read(Seat seat) const {
-    const Elements<Bits> source(job_.source, StartOf(seat, job_.length, job_.strides.input));
+    const Elements<Bits> source(job_.source, InputStartOf(seat));
     const Bits* input = source.first;
     const int64_t step = team_ * source.step * job_.strides.input;
     // How many the thread has.
@@ -105,7 +123,7 @@ class RowSorter {
 
   __device__ __forceinline__ void Write(Seat seat, const Sorter& network) const {
     if (RowOf(seat) >= job_.rows) return;
-    WriteOutput<Bits>(job_, StartOf(seat, job_.kept, job_.strides.output), [&](auto put) {
+    WriteOutput<Bits>(job_, OutputStartOf(seat), [&](auto put) {
       constexpr int kAtOnce = 4;
       const int64_t step = team_ * job_.strides.output;
       int64_t offset = 0;
@@ -136,7 +154,7 @@ class RowSorter {
     return elements_[seat.team * team_ * kOwn + place];
   }
 
-  const Job& job_;
+  const RowsJob& job_;
   const int team_;
   const int teams_;
   Shelf* const shelves_;
@@ -144,12 +162,12 @@ class RowSorter {
 };
 
 template <typename Bits, int kOwn, bool kPrunes>
-__global__ void __launch_bounds__(kThreads) SortShortRows(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kThreads) SortShortRows(const __grid_constant__ RowsJob job) {
   RowSorter<Bits, kOwn, kPrunes>(job).Run();
 }
 
 template <typename Bits, int kOwn, bool kPrunes = false>
-cudaError_t LaunchTeams(const Job& job, cudaStream_t stream) {
+cudaError_t LaunchTeams(const RowsJob& job, cudaStream_t stream) {
   constexpr int kThreadBytes = RowSorter<Bits, kOwn, kPrunes>::kThreadBytes;
   const int blocks = (job.rows - 1) / (job.network.threads / job.network.team) + 1;
   return Launch<SortShortRows<Bits, kOwn, kPrunes>, char[kThreads * kThreadBytes]>(
@@ -158,7 +176,8 @@ cudaError_t LaunchTeams(const Job& job, cudaStream_t stream) {
 
 }  // namespace
 
-cudaError_t LaunchShortRows(const Job& job, cudaStream_t stream) {
+cudaError_t LaunchShortRows(const Job& any_job, const RowStarts& starts, cudaStream_t stream) {
+  const RowsJob job = {any_job, starts};
   return WithBits(job, [&](auto bits) {
     using Bits = decltype(bits);
     if (job.network.prunes) return LaunchTeams<Bits, kManyNetworkKeys, true>(job, stream);

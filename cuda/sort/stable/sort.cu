@@ -40,15 +40,11 @@ cudaError_t LaunchSampleSort(Job job, cudaStream_t stream) {
   SORTILEGE_RETURN_IF_ERROR(LaunchRadixSort(of_samples, stream));
   SORTILEGE_RETURN_IF_ERROR(LaunchSplits(job, stream));
   SORTILEGE_RETURN_IF_ERROR(LaunchLeaves(job, stream));
-  job.is_needed = scratch.has_overflowed;
+  job.is_needed = scratch.overflows;
   return LaunchRadixSort(job, stream);
 }
 
-bool IsInPlace(const Job& job) {
-  return job.source.elements && job.source.elements == job.sink.elements;
-}
-
-cudaError_t LaunchAll(Job job, cudaStream_t stream) {
+cudaError_t LaunchAll(Job job, RowStarts starts, cudaStream_t stream) {
   if (job.selection == Selection::kByCluster) return LaunchClusterSelection(job, stream);
   if (job.selection == Selection::kByGrid) {
     if (job.ordering == Ordering::kNone) return LaunchGridSelection(job, stream);
@@ -56,9 +52,10 @@ cudaError_t LaunchAll(Job job, cudaStream_t stream) {
     SORTILEGE_RETURN_IF_ERROR(LaunchGridSelection(Into(job, selected), stream));
     job.source = selected;
     job.length = job.kept;
+    starts = WholeRows(job.rows, job.length);
   }
-  if (job.ranks && !IsInPlace(job)) return LaunchRanking(job, stream);
-  if (job.ordering == Ordering::kNetwork) return LaunchShortRows(job, stream);
+  if (job.ordering == Ordering::kRanking) return LaunchRanking(job, stream);
+  if (job.ordering == Ordering::kNetwork) return LaunchShortRows(job, starts, stream);
   return job.ordering == Ordering::kRadix ? LaunchRadixSort(job, stream)
                                           : LaunchSampleSort(job, stream);
 }
@@ -82,7 +79,7 @@ cudaError_t Sort(const Problem& problem, const Plan& plan, const Arguments& argu
     job.source = {at_row(arguments.input, problem.length * element_bytes)};
     job.sink = {at_row(arguments.values, problem.kept * element_bytes)};
     job.indices = static_cast<int64_t*>(at_row(arguments.indices, problem.kept * sizeof(int64_t)));
-    SORTILEGE_RETURN_IF_ERROR(LaunchAll(job, stream));
+    SORTILEGE_RETURN_IF_ERROR(LaunchAll(job, arguments.starts, stream));
   }
   return cudaSuccess;
 }

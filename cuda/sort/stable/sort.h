@@ -17,23 +17,44 @@ enum class Detour : int32_t {
   kLongLookBack = 1 << 2,
   kSplitWithinTies = 1 << 3,
   kCrowdedLeaf = 1 << 4,
-  kWideLeaf = 1 << 5,
-  kOverflow = 1 << 6,
+  kSecondZoom = 1 << 5,
+  kRegionOverflow = 1 << 6,
+  kLeafOverflow = 1 << 7,
+  kGroupSearch = 1 << 8,
+  kTieReadAgain = 1 << 9,
 };
 
-// A tensor with a stride is [outer][length or kept][stride], and so has outer x stride rows.
+// From one element of a row to the next. The results are [outer][kept][stride], and so have
+// outer x stride rows.
 struct Strides {
   int64_t input;
   int64_t output;
 };
 
-// The values may be the input, at the same stride, if no indices are wanted, or if the plan
-// TakesAnyLayout and all are kept.
+// Where the input's rows start. A row's number has a digit for each axis, innermost first.
+struct RowStarts {
+  static constexpr int kMaxAxes = 40;  // No GPU holds the results of 2^40 rows.
+
+  struct Axis {
+    int64_t size;
+    int64_t stride;
+  };
+
+  int count;
+  Axis axes[kMaxAxes];
+};
+
+// One after another, with no gaps.
+constexpr RowStarts WholeRows(int64_t rows, int length) { return {1, {{rows, length}}}; }
+
+// Unless the plan TakesAnyLayout, the rows are whole and both strides are 1. If no indices are
+// wanted, the values may be the input, in the same layout.
 struct Arguments {
   const void* input;
   void* values;      // Null if only the indices are wanted.
   int64_t* indices;  // Null unless the problem wants them.
-  Strides strides;   // Above 1 only if the plan TakesAnyLayout.
+  Strides strides;
+  RowStarts starts;
   bool is_descending;
   void* scratch;  // As many bytes as the plan asks for, and aligned.
 

@@ -224,7 +224,8 @@ class TileSplitter {
   __device__ void Store(Span run, uint32_t start) const {
     if (run.count == 0) return;
     if (start + Padded(run.count) > (kIsFirst ? job_.sample.region_capacity : kLeafCapacity)) {
-      *job_.parts.sample.has_overflowed = true;
+      constexpr Detour kOverflow = kIsFirst ? Detour::kRegionOverflow : Detour::kLeafOverflow;
+      atomicOr(job_.parts.sample.overflows, uint32_t(kOverflow));
       return;
     }
     StartBulkStore((kIsFirst ? RegionAt(job_, Way()) : LeafAt(job_, Way())) + start,
