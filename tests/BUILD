@@ -108,6 +108,7 @@ pytest_file(
     data = [
         "//:bundle",
         "//:wheel",
+        "//tools/wheel:backend.py",
     ],
     gpu = False,
 )

@@ -127,6 +127,6 @@ def test_whatever_watches_the_dispatcher_sees_the_operator(device):
         expected = sl.linear(x, weight)
     assert "sortilege::linear" in [event.name for event in profile.events()]
     assert torch.equal(sl.linear(torch._neg_view(x), weight), -expected)
-    assert torch.equal(torch.jit.trace(sl.linear, (x, weight))(-x, weight), -expected)
+    assert torch.equal(torch.jit._trace.trace(sl.linear, (x, weight))(-x, weight), -expected)
     fake = FakeTensorMode().from_tensor
     assert sl.linear(fake(x), fake(weight)).shape == expected.shape

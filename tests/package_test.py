@@ -1,12 +1,16 @@
 """The wheel and the bundle work outside the checkout."""
 
 import os
+import runpy
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+import torch
+
+from sortilege import _kernels
 
 ROOT = Path(__file__).parent.parent
 READELF = Path(sys.base_prefix, "bin/x86_64-conda-linux-gnu-readelf")
@@ -67,3 +71,17 @@ def test_the_bundle_fails_without_a_gpu(tmp_path):
     bundle = [sys.executable, ROOT / "bundle.pyz"]
     assert "needs a Hopper GPU" in run(*bundle, "test", "-x", folder=tmp_path, check=False)
     assert "need a CUDA GPU" in run(*bundle, "bench", "sampling", folder=tmp_path, check=False)
+
+
+def test_pip_refuses_an_old_python_before_it_builds(monkeypatch, tmp_path):
+    backend = runpy.run_path(ROOT / "tools/wheel/backend.py")
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(sys, "version_info", (3, 9, 18))
+    with pytest.raises(SystemExit, match=r"needs Python 3\.15 or later"):
+        backend["build_wheel"](tmp_path)
+
+
+def test_the_extension_can_read_this_pytorch_s_tensors():
+    x = torch.zeros(3)
+    with pytest.raises(ValueError, match="the kernel expects CUDA tensors"):
+        _kernels.SortPlan(3, 4, 1).run(x, x, False, None)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sortilege.portable.linear import ACTIVATIONS
 
-Gradients = tuple[Tensor | None, ...]
+type Gradients = tuple[Tensor | None, ...]
 
 
 def _as_matrix(tensor: Tensor) -> Tensor:

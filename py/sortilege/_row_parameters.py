@@ -15,7 +15,7 @@ from torch.fx.experimental.symbolic_shapes import has_static_value
 from sortilege import _checks
 from sortilege._sampling_types import ORDERS
 
-RowParameter = tuple[Tensor | None, float]
+type RowParameter = tuple[Tensor | None, float]
 
 _INT_OR_TENSOR = "an int or a tensor"
 _REALS = (float, int, torch.SymFloat, torch.SymInt, numbers.Real)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sortilege import _checks, _kernels
 
-Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and whether in order.
+type Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and whether in order.
 
 # Longer rows of values are sooner transposed than written interleaved.
 _MOST_TO_INTERLEAVE = 256

@@ -8,7 +8,7 @@ from torch.autograd import forward_ad
 
 from sortilege import _checks, _row_parameters, _sampling_ops
 
-Order = Literal["sequential", "joint", "min_p_first"]
+type Order = Literal["sequential", "joint", "min_p_first"]
 
 
 class Logprobs(NamedTuple):

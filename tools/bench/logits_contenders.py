@@ -14,7 +14,7 @@ from tools.bench.timing import Call
 
 TASKS = ["sample", "sample_with_logprobs", "logprobs", "filter_logits"]
 
-Draw = Callable[[Tensor, int], object]  # A peer's sampler, given rows and a random offset.
+type Draw = Callable[[Tensor, int], object]  # A peer's sampler, given rows and a random offset.
 
 
 class Kind(NamedTuple):

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from absl import app, flags, logging
@@ -17,8 +17,7 @@ from tqdm import tqdm
 
 _JSON = flags.DEFINE_string("json", None, "Also write the results to this file.")
 
-Case = TypeVar("Case")
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 def require_gpu() -> None:
@@ -45,7 +44,7 @@ def import_peer(name: str) -> ModuleType | None:
         return None
 
 
-def run(cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> list[Record]:
+def run[Case](cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> list[Record]:
     """Prints a table for each timing method. A record is a line, and names its "method"."""
     torch.manual_seed(0)
     device = torch.cuda.get_device_name()

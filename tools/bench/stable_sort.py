@@ -27,7 +27,7 @@ _DATA = flags.DEFINE_list("data", ["normal"], "Distributions, from values.py.")
 _DTYPES = flags.DEFINE_list("dtypes", ["32-bit", "bfloat16"], f"Any of {', '.join(values.DTYPES)}.")
 _METHODS = flags.DEFINE_list("methods", ["graph"], f"Any of {', '.join(timing.TIMERS)}.")
 
-Function = Callable[[Tensor], Any]
+type Function = Callable[[Tensor], Any]
 
 
 class Case(NamedTuple):

@@ -10,8 +10,8 @@ from absl import flags
 from torch import Tensor
 
 # Takes the number of the call, from which it picks an input copy and random offsets.
-Call = Callable[[int], object]
-Timer = Callable[[Mapping[str, Call], int], dict[str, float]]
+type Call = Callable[[int], object]
+type Timer = Callable[[Mapping[str, Call], int], dict[str, float]]
 
 ROUNDS = flags.DEFINE_integer("rounds", 9, "A figure is the median of this many.", lower_bound=1)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sortilege import _kernels, _sorting_launch
 
-Maker = Callable[[int], Tensor]
+type Maker = Callable[[int], Tensor]
 DTYPES = ["32-bit", "float16", "bfloat16"]
 LEADERBOARD_SEEDS = {10**5: 54352, 5 * 10**5: 93246, 10**6: 6256, 10**7: 8841, 10**8: 6252}
 

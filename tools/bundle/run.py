@@ -40,8 +40,10 @@ def _unpack(bundle: str, root: Path) -> None:
     with zipfile.ZipFile(bundle) as archive:
         archive.extractall(root)
     (wheel,) = root.glob("*.whl")
-    install = ["install", "--quiet", "--no-index", "--no-deps", "--root-user-action=ignore"]
-    subprocess.run([sys.executable, "-m", "pip", *install, f"--target={root}", wheel], check=True)
+    # The bundle takes the machine's Python and PyTorch, even where those are older than users need.
+    install = ["install", "--quiet", "--no-index", "--no-deps", "--ignore-requires-python"]
+    install += ["--root-user-action=ignore", f"--target={root}"]
+    subprocess.run([sys.executable, "-m", "pip", *install, wheel], check=True)
 
 
 def main(argv: list[str]) -> int:

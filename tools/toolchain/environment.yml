@@ -15,6 +15,6 @@ dependencies:
   - pip
   - pybind11=3.1.0
   - pyproject-metadata=0.12.1
-  - python=3.12
+  - python=3.15
   - sysroot_linux-64=2.28 # the oldest glibc that the wheel supports
   - wheel=0.48.0

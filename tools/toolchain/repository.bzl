@@ -1,7 +1,8 @@
 """Makes @pinned: the interpreter and headers that activate.sh set up.
 
 Tools and tests run on the pinned interpreter. Extensions are compiled for $SORTILEGE_WHEEL_PYTHON
-where that is set, which is how `pip install` gets a wheel for its own Python.
+where that is set, which is how `pip install` gets a wheel for its own Python, and a bundle one
+for a GPU machine's.
 """
 
 _DESCRIBE = """
@@ -22,7 +23,7 @@ def _pinned_toolchain(ctx):
         ctx.read(Label("//:pyproject.toml")),
     ])
     if described.return_code != 0:
-        fail("The wheel needs Python 3.11 or later:\n" + described.stderr)
+        fail("Could not describe the Python that the wheel is for:\n" + described.stderr)
     headers, wheel = described.stdout.splitlines()
     if not ctx.path(headers + "/Python.h").exists:
         fail("No Python.h in {}: install that Python's development headers.".format(headers))
