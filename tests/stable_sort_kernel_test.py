@@ -139,23 +139,21 @@ def test_transposing_flat_narrow_and_square_matrices(dtype):
         assert guarded.are_intact()
 
 
-@pytest.mark.sanitize
-@each_width
-def test_short_rows_are_read_where_they_lie(dtype):
+def scattered_rows(dtype):
+    """Views of short rows, each with the dim that they lie along."""
     x = specials(3**6, 41, dtype).view(3, 3, 3, 41, 3, 3, 3)
     gaps = x[1:, ::2, :2, 1:, 1:, :, ::2]
     lone = x.flatten()[::8]
-    for view, dim in [
-        (gaps, 3),
-        (gaps.movedim(3, 0).mT, 0),
-        (gaps.expand(2, *gaps.shape), 4),
-        (lone, 0),
-    ]:
+    return [(gaps, 3), (gaps.movedim(3, 0).mT, 0), (gaps.expand(2, *gaps.shape), 4), (lone, 0)]
+
+
+@pytest.mark.sanitize
+@each_width
+def test_short_rows_are_read_where_they_lie(dtype):
+    for view, dim in scattered_rows(dtype):
         length = view.shape[dim]
         assert_first(sl.sort(view, dim), view, length, dim)
         assert_first(sl.topk(view, length - 1, dim), view, length - 1, dim, descending=True)
-        one = 8 + view.itemsize
-        assert peak_bytes(lambda: sl.topk(view, 1, dim)) == one * view.numel() // length  # noqa: B023
 
 
 @each_width
@@ -334,6 +332,13 @@ def peak_bytes(function):
     before = torch.cuda.memory_stats()["requested_bytes.all.current"]
     function()
     return torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
+
+
+@each_width
+def test_short_rows_take_no_memory_but_their_results(dtype):
+    for view, dim in scattered_rows(dtype):
+        results = (8 + view.itemsize) * view.numel() // view.shape[dim]
+        assert peak_bytes(lambda: sl.topk(view, 1, dim)) == results  # noqa: B023
 
 
 @each_width
