@@ -148,6 +148,19 @@ def test_random_cases(device, rows, length_bits, kept_share, name, dtype, descen
     check(x.view(rows, length), descending=descending, ks=(int(length**kept_share),))
 
 
+@both_directions
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("k", [1, 20])
+def test_topk_takes_the_earliest_of_any_number_of_ties(device, k, dtype, descending):
+    for ties in range(1, 20):
+        places = torch.randperm(1000, device=device)
+        x = torch.zeros(1000, dtype=dtype, device=device)
+        x[places[: k - 1 + ties]] = 1
+        x[places[: k - 1]] = 2
+        x = x if descending else -x
+        assert_first(sl.topk(x, k, largest=descending), x, k, descending=descending)
+
+
 def test_a_lazily_negated_view(device):
     x = torch.randn(20_000, device=device)
     assert_first(sl.topk(torch._neg_view(x), 5), -x, 5, descending=True)

@@ -92,11 +92,11 @@ def _argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
 
 def _sort(x: Tensor, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
     length = _checked_length(x, dim)
+    if length == 1:
+        return x.clone(), _argsort(x, dim)
     if not _has_kernel(x, length):
-        indices = _argsort(x, dim, descending)
-        return x.clone() if length == 1 else _laid_out_like(
-            x, portable.take(x, dim, indices)
-        ), indices
+        values, indices = portable.sort(x, dim, descending)
+        return _laid_out_like(x, values), _laid_out_like(x, indices)
     values, indices = _new_sorted(x)
     launch.sort(x, dim, (length, length, True), descending, values, indices)
     return values, indices

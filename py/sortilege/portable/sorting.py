@@ -5,15 +5,25 @@ from torch import Tensor
 
 # In a row with fewer than this for each one that is kept, to select first would not pay.
 _LEAST_FOR_EACH_KEPT = 16
+_LEAST_SPARE = 12  # For 16-bit values, which have short runs of ties as a rule.
 
 
 def _with_nans_alike(x: Tensor) -> Tensor:
     # On a GPU, PyTorch takes a NaN that has its sign bit set for the least value.
-    return torch.where(x.isnan(), torch.nan, x) if x.is_floating_point() else x
+    are_alike = x.is_cpu or not x.is_floating_point()
+    return x if are_alike else torch.where(x.isnan(), torch.nan, x)
 
 
 def stable_order(x: Tensor, dim: int, descending: bool) -> Tensor:
     return _with_nans_alike(x).argsort(dim=dim, descending=descending, stable=True)
+
+
+def sort(x: Tensor, dim: int, descending: bool) -> tuple[Tensor, Tensor]:
+    if x.is_cpu:
+        values, indices = x.sort(dim=dim, descending=descending, stable=True)
+        return values, indices
+    indices = stable_order(x, dim, descending)
+    return take(x, dim, indices), indices
 
 
 def first_of_order(x: Tensor, k: int, dim: int, descending: bool) -> Tensor:
@@ -24,17 +34,19 @@ def first_of_order(x: Tensor, k: int, dim: int, descending: bool) -> Tensor:
 
     rows = x.movedim(dim, -1)
     chosen = _choose(rows, k, descending)
-    return chosen.gather(-1, stable_order(rows.gather(-1, chosen), -1, descending)).movedim(-1, dim)
+    order = stable_order(rows.gather(-1, chosen), -1, descending)
+    return chosen.gather(-1, order[..., :k]).movedim(-1, dim)
 
 
 def _choose(rows: Tensor, k: int, descending: bool) -> Tensor:
-    """The places of the first `k`, with those of equal values in order."""
+    """Places that include the first `k`, with those of equal values in order."""
     # torch.topk may take any of the elements that tie with the last. On the CPU, it costs no wait
-    # to find out whether any do.
+    # to find out whether a few spare ones hold them all.
     if rows.is_cpu:
-        values, indices = rows.topk(k + 1, largest=descending)
-        if not _ties(values[..., -1], values[..., -2]).any():
-            return indices[..., :k].sort().values
+        spare = 1 if rows.itemsize > 2 else k // 8 + _LEAST_SPARE
+        values, indices = rows.topk(k + spare, largest=descending)
+        if not _ties(values[..., k - 1], values[..., -1]).any():
+            return indices.sort().values
     rows = _with_nans_alike(rows)
     last = rows.topk(k, largest=descending).values[..., -1:]
     is_tied = _ties(rows, last)
@@ -57,4 +69,4 @@ def take(x: Tensor, dim: int, indices: Tensor) -> Tensor:
 def sort_values(x: Tensor, dim: int, descending: bool) -> Tensor:
     if x.dim() == 0 or x.shape[dim] == 1:
         return x.clone(memory_format=torch.contiguous_format)
-    return take(x, dim, stable_order(x, dim, descending)).contiguous()
+    return sort(x, dim, descending)[0].contiguous()
