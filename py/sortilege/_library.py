@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed.tensor.experimental import register_sharding
 
 # The plain Library takes half the time for a call that torch.library.custom_op does.
 _LIBRARY = torch.library.Library("sortilege", "DEF")  # type: ignore[no-untyped-call]
@@ -18,11 +19,13 @@ def register(
     run: Callable[..., Any],
     fake: Callable[..., Any],
     gradient: tuple[Callable[..., None], Callable[..., Any]] | None = None,
+    shardings: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Defines an operator, and returns the fastest way to call it.
 
     `run` serves every device; `fake` makes the outputs, unfilled, for tracing. `gradient` has what
-    saves for the backward pass, and that pass. Without it, the outputs carry none.
+    saves for the backward pass, and that pass. Without it, the outputs carry none. `shardings`
+    lists the placements of DTensors that the operator can run on.
     """
     qualified = f"sortilege::{name}"
     torch.library.define(qualified, signature, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
@@ -34,6 +37,8 @@ def register(
     else:
         _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
     operator = getattr(torch.ops.sortilege, name).default
+    if shardings:
+        register_sharding(operator)(shardings)
 
     def call(*arguments: Any) -> Any:
         return (run if _is_plain_call(arguments) else operator)(*arguments)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sortilege import _checks, _kernels, _library, _linear_gradients, _paths
+from sortilege import _checks, _kernels, _library, _linear_gradients, _linear_shards, _paths
 from sortilege.portable import linear as portable
 
 _GATES = {None: 0, "silu": 1, "gelu_tanh": 2}  # As in cuda/linear/linear.h.
@@ -130,6 +130,7 @@ linear = _library.register(
     _linear,
     _new_linear,
     gradient=(_linear_gradients.save_for_linear, _linear_gradients.linear_backward),
+    shardings=_linear_shards.linear_rules,
 )
 linear_into = _library.register(
     "linear_into", f"(Tensor(a!) out, {_LINEAR}) -> ()", _linear_into, fake=lambda *_: None
@@ -140,4 +141,5 @@ gated_linear = _library.register(
     _gated_linear,
     _new_gated,
     gradient=(_linear_gradients.save_for_gated, _linear_gradients.gated_backward),
+    shardings=_linear_shards.gated_rules,
 )

@@ -129,7 +129,7 @@ def draw(
     if not _checks.INT64_MIN <= invalid_token <= _checks.INT64_MAX:
         raise ValueError(f"invalid_token must fit int64, got {invalid_token}")
     if seed is None and offset is None:
-        drawn = _draw_seed(generator, rows.device)
+        drawn = draw_seed(generator, rows.device)
         return drawn, 0, drawn, 0, invalid_token
     if seed is None or offset is None:
         given = "offset" if seed is None else "seed"
@@ -142,7 +142,7 @@ def draw(
     return *_word("seed", seed, rows), *_word("offset", offset, rows), invalid_token
 
 
-def _draw_seed(generator: torch.Generator | None, device: torch.device) -> Tensor:
+def draw_seed(generator: torch.Generator | None, device: torch.device) -> Tensor:
     # Drawn on the device by PyTorch itself: that is fresh at each replay of a graph, and it
     # advances the generator under its own lock, which get_offset and set_offset cannot do.
     if generator is None:

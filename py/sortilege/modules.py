@@ -1,6 +1,7 @@
 """Linear layers, as modules."""
 
 from torch import Tensor, nn
+from torch.distributed.tensor import DTensor
 
 from sortilege.linear_layers import linear
 
@@ -16,8 +17,8 @@ def replace_linears(model: nn.Module) -> int:
     """Turns each plain `nn.Linear` of a model into a `Linear`, in place, and returns how many.
 
     The modules stay the same objects, with their parameters, ties and hooks. Subclasses,
-    parametrised layers, patched `forward` methods and weights of a tensor subclass, such as
-    quantised ones, are left alone.
+    parametrised layers, patched `forward` methods and weights of a tensor subclass other than
+    DTensor, such as quantised ones, are left alone.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
@@ -28,8 +29,7 @@ def replace_linears(model: nn.Module) -> int:
 
 
 def _is_plain_linear(module: nn.Module) -> bool:
-    return (
-        type(module) is nn.Linear
-        and "forward" not in vars(module)
-        and type(getattr(module, "weight", None)) in (nn.Parameter, Tensor)
-    )
+    if type(module) is not nn.Linear or "forward" in vars(module):
+        return False
+    weight = getattr(module, "weight", None)
+    return type(weight.to_local() if type(weight) is DTensor else weight) in (nn.Parameter, Tensor)

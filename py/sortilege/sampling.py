@@ -5,8 +5,9 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.distributed.tensor import DTensor
 
-from sortilege import _checks, _row_parameters, _sampling_ops
+from sortilege import _checks, _row_parameters, _sampling_ops, _sampling_shards
 
 type Order = Literal["sequential", "joint", "min_p_first"]
 
@@ -48,7 +49,8 @@ def sample(
     A tensor is 0-d, `[...]` or `[..., 1]`, and its axes of size 1 broadcast.
 
     Args:
-        logits: `[..., V]` floats, for V from 1 to 2^24. A token at -inf is never drawn.
+        logits: `[..., V]` floats, for V from 1 to 2^24. A token at -inf is never drawn. A
+            DTensor gives a DTensor that is sharded like its batch.
         temperature: Divides the logits. At 0, or in a tensor at 0 or less, only the first maximum
             is kept.
         top_k: Keeps exactly the k largest, with ties going to the lower index. Off at k <= 0 and
@@ -72,6 +74,8 @@ def sample(
         int64 tokens of shape `[...]`.
     """
     _check_rows("logits", logits)
+    if isinstance(logits, DTensor):
+        return _sampling_shards.call(sample, locals())
     filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
     _check_token_out(out, logits)
     draw = _row_parameters.draw(logits, seed, offset, generator, invalid_token)
@@ -97,6 +101,8 @@ def sample_from_probs(
     or no mass yields `invalid_token`. The other arguments and the result are those of `sample`.
     """
     _check_rows("probs", probs)
+    if isinstance(probs, DTensor):
+        return _sampling_shards.call(sample_from_probs, locals())
     filters = _row_parameters.filters(probs, top_k, top_p, min_p, order)
     _check_token_out(out, probs)
     draw = _row_parameters.draw(probs, seed, offset, generator, invalid_token)
@@ -118,6 +124,8 @@ def sample_with_logprobs(
 ) -> SampleWithLogprobs:
     """The tokens that `sample` draws from the same arguments, with their `logprobs`."""
     _check_rows("logits", logits)
+    if isinstance(logits, DTensor):
+        return _sampling_shards.call(sample_with_logprobs, locals())
     filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
     draw = _row_parameters.draw(logits, seed, offset, generator, invalid_token)
     outputs = _sampling_ops.sample_with_logprobs(_as_matrix(logits), *draw, *filters)
@@ -140,6 +148,8 @@ def logprobs(
     NaN. The other arguments are those of `sample`.
     """
     _check_rows("logits", logits)
+    if isinstance(logits, DTensor):
+        return _sampling_shards.call(logprobs, locals())
     filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
     tokens = _row_parameters.per_row("tokens", tokens, logits, allow_floats=False)
     outputs = _sampling_ops.logprobs(_as_matrix(logits), tokens, *filters)
@@ -163,6 +173,8 @@ def filter_logits(
     The other arguments are those of `sample`.
     """
     _check_rows("logits", logits)
+    if isinstance(logits, DTensor):
+        return _sampling_shards.call(filter_logits, locals())
     filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
     if out is not None:
         _checks.check_out(out, logits.shape, logits.dtype, logits.device)
