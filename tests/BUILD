@@ -49,6 +49,8 @@ pytest_file(name = "arguments_test")
 
 pytest_file(name = "compile_test")
 
+pytest_file(name = "distributed_test")
+
 pytest_file(
     name = "distribution_test",
     data = [":gpt2_logits"],
@@ -67,9 +69,27 @@ pytest_file(
     ],
 )
 
+pytest_file(
+    name = "flashinfer_peer_test",
+    cpu = False,
+)
+
+pytest_file(name = "flashinfer_test")
+
+pytest_file(
+    name = "generate_pretrained_test",
+    downloads = True,
+    gpu = False,
+    deps = ["//py/examples:generate"],
+)
+
+pytest_file(name = "generate_test")
+
 pytest_file(name = "invalid_rows_test")
 
 pytest_file(name = "layout_test")
+
+pytest_file(name = "leaderboards_test")
 
 pytest_file(name = "linear_arguments_test")
 

@@ -45,3 +45,19 @@ def as_tensors(rows, device):
         name: torch.tensor([row.get(name, off) for row in rows], device=device)
         for name, off in OFF.items()
     }
+
+
+# Each of FlashInfer's sampling functions, its arguments, and the filters that they mean.
+_BOTH = {"top_k": 12, "top_p": 0.5}
+FLASHINFER_CALLS = [
+    ("sampling_from_probs", {}, {}),
+    ("sampling_from_logits", {}, {}),
+    ("top_k_sampling_from_probs", {"top_k": 12}, {"top_k": 12}),
+    ("top_p_sampling_from_probs", {"top_p": 0.5}, {"top_p": 0.5}),
+    ("min_p_sampling_from_probs", {"min_p": 0.1}, {"min_p": 0.1}),
+    *[
+        (f"top_k_top_p_sampling_from_{kind}", _BOTH | theirs, _BOTH | ours)
+        for kind in ["probs", "logits"]
+        for theirs, ours in [({}, {}), ({"filter_apply_order": "joint"}, {"order": "joint"})]
+    ],
+]

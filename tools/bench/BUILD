@@ -116,6 +116,24 @@ py_binary(
 )
 
 py_binary(
+    name = "flashinfer_api",
+    srcs = ["flashinfer_api.py"],
+    deps = [
+        ":harness",
+        "//py/sortilege",
+    ],
+)
+
+py_binary(
+    name = "generate",
+    srcs = ["generate.py"],
+    deps = [
+        ":harness",
+        "//py/sortilege",
+    ],
+)
+
+py_binary(
     name = "save_logits",
     srcs = ["save_logits.py"],
 )

@@ -31,7 +31,7 @@ def cold_copies(make: Callable[[], Tensor]) -> list[Tensor]:
     return copies * math.ceil(_MIN_CALLS / count)
 
 
-def _alternate(measurements: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+def alternate(measurements: Mapping[str, Callable[[], float]]) -> dict[str, float]:
     """Medians over rounds that run forwards and backwards in turn, since clocks drift."""
     samples: dict[str, list[float]] = {name: [] for name in measurements}
     order = list(measurements)
@@ -68,7 +68,7 @@ def in_graph(contenders: Mapping[str, Call], calls: int) -> dict[str, float]:
         graph.replay()
         return lambda: _device_time(graph.replay) / count
 
-    return _alternate({name: measurement(call) for name, call in contenders.items()})
+    return alternate({name: measurement(call) for name, call in contenders.items()})
 
 
 def isolated(contenders: Mapping[str, Call], calls: int) -> dict[str, float]:
@@ -83,7 +83,7 @@ def isolated(contenders: Mapping[str, Call], calls: int) -> dict[str, float]:
         numbers = iter(range(ROUNDS.value))
         return lambda: measure(call, numbers)
 
-    return _alternate({name: measurement(call) for name, call in contenders.items()})
+    return alternate({name: measurement(call) for name, call in contenders.items()})
 
 
 def eager(contenders: Mapping[str, Call], calls: int) -> dict[str, float]:
@@ -92,7 +92,7 @@ def eager(contenders: Mapping[str, Call], calls: int) -> dict[str, float]:
     def measurement(call: Call) -> Callable[[], float]:
         return lambda: wall_time(lambda number: call(number % calls), _EAGER_CALLS)
 
-    return _alternate({name: measurement(call) for name, call in contenders.items()})
+    return alternate({name: measurement(call) for name, call in contenders.items()})
 
 
 def wall_time(call: Call, calls: int) -> float:
