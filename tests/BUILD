@@ -9,6 +9,7 @@ py_library(
         "conftest.py",
         "graphs.py",
         "linear_cases.py",
+        "manual.py",
         "oracle.py",
         "sample_launches.py",
         "sort_cases.py",
@@ -49,7 +50,10 @@ pytest_file(name = "arguments_test")
 
 pytest_file(name = "compile_test")
 
-pytest_file(name = "distributed_test")
+pytest_file(
+    name = "distributed_test",
+    data = ["//:manual"],
+)
 
 pytest_file(
     name = "distribution_test",
@@ -78,6 +82,7 @@ pytest_file(name = "flashinfer_test")
 
 pytest_file(
     name = "generate_pretrained_test",
+    data = ["//:manual"],
     downloads = True,
     gpu = False,
     deps = ["//py/examples:generate"],

@@ -22,6 +22,7 @@ from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import sortilege as sl
+from tests.manual import run_examples
 
 RANKS = 2
 FILTERS = {"temperature": 0.9, "top_p": 0.9}
@@ -237,3 +238,13 @@ def check_refusals(mesh):
 
 def test_bad_arguments_are_refused_on_every_rank(on_ranks):
     on_ranks(check_refusals, "cpu")
+
+
+def check_manual(mesh):
+    scope = run_examples("docs/integrations.md", mesh.device_type, "More than one GPU")
+    alone = sl.sample(scope["logits"].full_tensor(), top_p=0.9, seed=scope["seeds"], offset=0)
+    assert scope["tokens"].equal(alone)
+
+
+def test_the_manual_s_example_runs(on_ranks):
+    on_ranks(check_manual, "cpu")

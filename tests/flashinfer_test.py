@@ -1,5 +1,8 @@
 """FlashInfer's sampling functions, against the oracle."""
 
+import sys
+import types
+
 import pytest
 import torch
 
@@ -172,6 +175,13 @@ def test_bad_arguments_are_named(settings, message):
     settings = {"probs": torch.ones(2, 5), "top_k": 2, "top_p": 0.5, **settings}
     with pytest.raises(ValueError, match=message):
         fi.top_k_top_p_sampling_from_probs(**settings)
+
+
+def test_install_replaces_only_the_functions_that_we_have(monkeypatch):
+    theirs = types.SimpleNamespace(softmax=print, top_k_mask_logits=print)
+    monkeypatch.setitem(sys.modules, "flashinfer.sampling", theirs)
+    fi.install()
+    assert vars(theirs) == {"softmax": print} | {name: getattr(fi, name) for name in fi.__all__}
 
 
 def test_calls_compile(device):

@@ -9,6 +9,7 @@ import transformers as tf
 
 import sortilege as sl
 from sortilege.integrations.transformers import generate
+from tests.manual import run_examples
 
 GPT2, SMOL = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = ["The capital of France is", "Once upon a time, in a small village by the sea,"]
@@ -52,3 +53,8 @@ def test_the_example_prints_text():
     example = Path(__file__).parent.parent / "py/examples/generate.py"
     flags = [f"--model={GPT2}", "--prompt=One, two, three,", "--top_k=1", "--max_new_tokens=4"]
     assert subprocess.check_output([sys.executable, example, *flags], text=True) == " four, five,\n"
+
+
+def test_the_manual_s_example_runs():
+    scope = run_examples("docs/integrations.md", "cpu", "transformers", {SMOL: GPT2})
+    assert scope["tokens"].shape[1] > scope["inputs"].input_ids.shape[1]

@@ -5,6 +5,8 @@ deterministic and exact for any k, so `deterministic`, `is_deterministic` and `t
 nothing. docs/integrations.md lists what differs.
 """
 
+import importlib
+
 import torch
 from torch import Tensor
 
@@ -28,6 +30,13 @@ type Word = Tensor | int | None
 type Samples = Tensor | tuple[Tensor, ...]
 
 _ORDERS = {"top_k_first": "sequential", "joint": "joint"}
+
+
+def install() -> None:
+    """Puts these functions in place of FlashInfer's own, for all who look them up from now on."""
+    theirs = importlib.import_module("flashinfer.sampling")
+    for name in __all__:
+        setattr(theirs, name, globals()[name])
 
 
 def sampling_from_probs(

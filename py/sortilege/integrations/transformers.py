@@ -85,7 +85,7 @@ def generate(
 
     # transformers keeps the tokenizer, the streamer and `synced_gpus` from a custom loop.
     withheld = model._extract_generation_mode_kwargs(
-        None, kwargs, kwargs.get("synced_gpus"), None, kwargs.get("streamer")
+        None, dict(kwargs), kwargs.get("synced_gpus"), None, kwargs.get("streamer")
     )
     if "tokenizer" in withheld and (strings := setting("stop_strings")):
         criteria = [StopStringCriteria(withheld["tokenizer"], strings)]
