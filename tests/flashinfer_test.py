@@ -177,6 +177,12 @@ def test_bad_arguments_are_named(settings, message):
         fi.top_k_top_p_sampling_from_probs(**settings)
 
 
+@pytest.mark.parametrize("renormalise", [fi.top_k_renorm_probs, fi.top_p_renorm_probs])
+def test_renormalising_needs_floats(renormalise):
+    with pytest.raises(TypeError, match="probs must be float32"):
+        renormalise(torch.ones(2, 3, dtype=torch.int32), 1)
+
+
 def test_install_replaces_only_the_functions_that_we_have(monkeypatch):
     theirs = types.SimpleNamespace(softmax=print, top_k_mask_logits=print)
     monkeypatch.setitem(sys.modules, "flashinfer.sampling", theirs)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 import sortilege as sl
+from sortilege import _checks
 from sortilege.integrations._flashinfer_draw import Draw, Score, Settings
 
 __all__ = [
@@ -195,6 +196,7 @@ def top_k_renorm_probs(
     probs: Tensor, top_k: Tensor | int, is_deterministic: bool = False
 ) -> Tensor:
     """The k largest probabilities scaled to sum to 1, and zeros for the others."""
+    _checks.check_floats("probs", probs)
     # Only their order matters, and logarithms would round close ones together.
     return _scale_to_one(sl.filter_logits(probs, top_k=top_k).clamp_(min=0))
 
@@ -204,6 +206,7 @@ def top_p_renorm_probs(
     probs: Tensor, top_p: Tensor | float, is_deterministic: bool = False
 ) -> Tensor:
     """The probabilities that top-p keeps scaled to sum to 1, and zeros for the others."""
+    _checks.check_floats("probs", probs)
     logits = probs.float().log()
     return _scale_to_one(sl.filter_logits(logits, top_p=top_p, out=logits).exp_())
 
@@ -217,6 +220,6 @@ def _wanted(filters: Settings, is_returned: bool, out: Tensor | None) -> list[Sc
 
 
 def _both_filters(top_k: Tensor | int, top_p: Tensor | float, order: str) -> Settings:
-    if order not in _ORDERS:
+    if not isinstance(order, str) or order not in _ORDERS:
         raise ValueError(f"filter_apply_order must be one of {list(_ORDERS)}, got {order!r}")
     return {"top_k": top_k, "top_p": top_p, "order": _ORDERS[order]}
