@@ -1,6 +1,7 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
 load("@rules_python//python:defs.bzl", "py_runtime", "py_runtime_pair")
-load(":defs.bzl", "INTERPRETER")
+load("@rules_python//python/cc:py_cc_toolchain.bzl", "py_cc_toolchain")
+load(":defs.bzl", "HEADERS_VERSION", "INTERPRETER")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -23,15 +24,29 @@ toolchain(
 )
 
 cc_library(
+    name = "python_headers",
+    hdrs = glob(["python/**/*.h"]),
+    includes = ["python"],
+)
+
+# Without this, upstream's pybind11_bazel compiles for a Python that rules_python downloads.
+py_cc_toolchain(
+    name = "extensions",
+    headers = ":python_headers",
+    python_version = HEADERS_VERSION,
+)
+
+toolchain(
+    name = "extension_toolchain",
+    toolchain = ":extensions",
+    toolchain_type = "@rules_python//python/cc:toolchain_type",
+)
+
+cc_library(
     name = "pybind11",
-    hdrs = glob([
-        "include/pybind11/**/*.h",
-        "python/**/*.h",
-    ]),
-    includes = [
-        "include",
-        "python",
-    ],
+    hdrs = glob(["include/pybind11/**/*.h"]),
+    includes = ["include"],
+    deps = [":python_headers"],
 )
 
 cc_library(

@@ -10,6 +10,7 @@ import sys, sysconfig, tomllib
 project = tomllib.loads(sys.argv[1])["project"]
 tag = "cp%d%d" % sys.version_info[:2]
 print(sysconfig.get_path("include"))
+print(sysconfig.get_python_version())
 print("-".join([project["name"], project["version"], tag, tag, "linux_x86_64.whl"]))
 """
 
@@ -24,7 +25,7 @@ def _pinned_toolchain(ctx):
     ])
     if described.return_code != 0:
         fail("Could not describe the Python that the wheel is for:\n" + described.stderr)
-    headers, wheel = described.stdout.splitlines()
+    headers, version, wheel = described.stdout.splitlines()
     if not ctx.path(headers + "/Python.h").exists:
         fail("No Python.h in {}: install that Python's development headers.".format(headers))
 
@@ -32,6 +33,7 @@ def _pinned_toolchain(ctx):
     for library in ["cute", "cutlass", "dlpack", "pybind11"]:
         ctx.symlink("{}/include/{}".format(toolchain, library), "include/" + library)
     ctx.symlink(Label(":pinned.BUILD"), "BUILD")
-    ctx.file("defs.bzl", "INTERPRETER = %r\nWHEEL_NAME = %r\n" % (interpreter, wheel))
+    constants = {"HEADERS_VERSION": version, "INTERPRETER": interpreter, "WHEEL_NAME": wheel}
+    ctx.file("defs.bzl", "".join(["%s = %r\n" % constant for constant in constants.items()]))
 
 pinned_toolchain = repository_rule(_pinned_toolchain, local = True)

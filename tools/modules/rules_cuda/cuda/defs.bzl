@@ -13,7 +13,7 @@ def _compile(ctx, source, host, context):
     arguments.add_all(["-O3", "-Xcompiler=-fPIC,-fvisibility=hidden", "-I."])
     arguments.add_all(ctx.attr._archs[FlagInfo].value.split(";"), map_each = _gencode)
     arguments.add_all(context.system_includes, before_each = "-isystem")
-    arguments.add_all(",".join(ctx.attr._copts[FlagInfo].value).split(",") + ctx.attr.copts)
+    arguments.add_all(ctx.attr._copts[FlagInfo].value + ctx.attr.copts)
     arguments.add_all(["-c", source, "-o", output])
     ctx.actions.run(
         executable = ctx.file._nvcc,
