@@ -20,6 +20,7 @@ from torch.distributed.tensor import (
 )
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+from torch.testing._internal.two_tensor import TwoTensor
 
 import sortilege as sl
 from tests.manual import run_examples
@@ -87,6 +88,17 @@ def check_model(mesh, order, by_sequence):
 @pytest.mark.parametrize("order", ["replace first", "shard first", "compile"])
 def test_a_tensor_parallel_model_matches_the_whole_one(on_ranks, order, by_sequence):
     on_ranks(check_model, "cpu", order, by_sequence)
+
+
+def check_quantised(mesh):
+    # A subclass that wraps other tensors, as quantised weights do.
+    layer, shard = nn.Linear(4, 4), TwoTensor(torch.ones(4, 4), torch.ones(4, 4))
+    layer.weight = nn.Parameter(DTensor.from_local(shard, mesh))
+    assert sl.replace_linears(layer) == 0
+
+
+def test_shards_of_a_tensor_subclass_are_left_alone(on_ranks):
+    on_ranks(check_quantised, "cpu")
 
 
 def check_layouts(mesh):

@@ -123,6 +123,8 @@ def test_log_probabilities(device, has_indices):
     torch.testing.assert_close(among_all, drawn - scaled.logsumexp(1))
     torch.testing.assert_close(among_kept, drawn - scaled.topk(5).values.logsumexp(1))
     assert among_kept is out
+    with pytest.raises(TypeError, match=r"out must be torch\.float32"):
+        fi.sampling_from_logits(logits, indices, logprob_out=out.half())
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -57,6 +57,14 @@ def test_sort(folder, device):
     assert output.equal(values.sort().values)
 
 
+def test_a_folder_and_an_author_are_needed(tmp_path):
+    with pytest.raises(leaderboards.app.UsageError, match="Name one folder"):
+        leaderboards.main(["leaderboards"])
+    with pytest.raises(ValueError, match="author must be a name"):
+        leaderboards.write(tmp_path, " ")
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_edited_entry_is_not_overwritten(folder):
     paths = leaderboards.write(folder)
     paths[0].unlink()
