@@ -33,6 +33,7 @@ pybind_extension(
 py_library(
     name = "harness",
     srcs = [
+        "cub.py",
         "report.py",
         "timing.py",
     ],
@@ -112,6 +113,27 @@ py_binary(
     deps = [
         ":harness",
         ":values",
+    ],
+)
+
+py_library(
+    name = "random_calls",
+    srcs = ["random_calls.py"],
+    deps = [
+        ":rows",
+        ":values",
+    ],
+)
+
+py_binary(
+    name = "sweep",
+    srcs = [
+        "sweep.py",
+        "sweep_baselines.py",
+    ],
+    deps = [
+        ":harness",
+        ":random_calls",
     ],
 )
 

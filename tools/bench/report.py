@@ -44,7 +44,9 @@ def import_peer(name: str) -> ModuleType | None:
         return None
 
 
-def run[Case](cases: Sequence[Case], measure: Callable[[Case], list[Record]]) -> list[Record]:
+def run[Case](
+    cases: Sequence[Case], measure: Callable[[Case], list[Record]], sort_by: str | None = None
+) -> list[Record]:
     """Prints a table for each timing method. A record is a line, and names its "method"."""
     torch.manual_seed(0)
     device = torch.cuda.get_device_name()
@@ -61,6 +63,8 @@ def run[Case](cases: Sequence[Case], measure: Callable[[Case], list[Record]]) ->
             for record in records
             if record["method"] == method
         ]
+        if sort_by:
+            lines.sort(key=lambda line: line[sort_by])
         print(f"\n{method}\n\n{tabulate(lines, 'keys', 'github', floatfmt='.2f')}")
     return records
 

@@ -8,7 +8,7 @@ from absl import app, flags
 from torch import Tensor
 
 import sortilege as sl
-from tools.bench import _baselines, report, timing, values
+from tools.bench import cub, report, timing, values
 
 _NAMES = [*values.MAKERS, *values.AGAINST_THE_SAMPLE]
 _DATA = flags.DEFINE_list("data", _NAMES, "Distributions, from values.py.")
@@ -41,29 +41,24 @@ def _target(case: Case) -> float:
     return 0.4 if case.data in values.AGAINST_THE_SAMPLE else 1.0
 
 
-def _check(ours: Tensor, cub: Tensor) -> None:
+def _check(ours: Tensor, theirs: Tensor) -> None:
     # CUB puts the NaNs that have their sign bit set first.
-    count = len(cub) - int(cub.isnan().sum())
-    if not (torch.equal(ours[:count], cub[~cub.isnan()]) and ours[count:].isnan().all()):
+    count = len(theirs) - int(theirs.isnan().sum())
+    if not (torch.equal(ours[:count], theirs[~theirs.isnan()]) and ours[count:].isnan().all()):
         raise SystemExit("sort_values disagrees with CUB")
 
 
 def _measure(case: Case) -> list[report.Record]:
     row = values.make_values_as(case.dtype, case.data, case.length, "cuda")
     rows = timing.cold_copies(row.clone)
-    ours, cub = torch.empty_like(row), torch.empty_like(row)
-    scratch = torch.empty(
-        _baselines.cub_sort(row, cub, None, None), dtype=torch.uint8, device="cuda"
-    )
+    ours, with_cub = torch.empty_like(row), cub.sorter(row, with_indices=False)
     contenders: dict[str, timing.Call] = {
         "ours": lambda call: sl.sort_values(rows[call], out=ours),
-        "cub": lambda call: _baselines.cub_sort(rows[call], cub, scratch, None),
+        "cub": lambda call: with_cub(rows[call]),
     }
     if _TORCH.value:
         contenders["torch"] = lambda call: rows[call].sort()
-    for contender in contenders.values():
-        contender(0)
-    _check(ours, cub)
+    _check(sl.sort_values(row, out=ours), with_cub(row))
 
     records = []
     for method in _METHODS.value:

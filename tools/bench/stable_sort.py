@@ -10,7 +10,7 @@ from absl import app, flags
 from torch import Tensor
 
 import sortilege as sl
-from tools.bench import _baselines, report, timing, values
+from tools.bench import cub, report, timing, values
 
 _VOCABULARY = 151_936
 _MAIN_SHAPES = ["1e5", "1e7", "1e8", "1x151936", "64x151936", "4096x4096", "65536x256"]
@@ -61,14 +61,6 @@ def _fits(case: Case) -> bool:
     return (_k_of(case.op) or 0) <= shape[dim]
 
 
-def _cub_pairs(row: Tensor) -> Function:
-    """With int32 indices that are already there, which is the least that CUB could be asked."""
-    out = torch.empty_like(row)
-    indices = torch.arange(len(row), dtype=torch.int32, device="cuda").repeat(2, 1)
-    scratch = row.new_empty(_baselines.cub_sort(row, out, None, indices), dtype=torch.uint8)
-    return lambda x: _baselines.cub_sort(x, out, scratch, indices)
-
-
 def _functions(op: str, x: Tensor, dim: int) -> dict[str, Function]:
     if (k := _k_of(op)) is None:
         theirs = torch.argsort if op == "argsort" else torch.sort
@@ -77,7 +69,7 @@ def _functions(op: str, x: Tensor, dim: int) -> dict[str, Function]:
             "torch": lambda x: theirs(x, dim),
         }
         if x.dim() == 1 and op != "sort_values":
-            functions["cub"] = _cub_pairs(x)
+            functions["cub"] = cub.sorter(x, with_indices=True)
         return functions
     is_sorted = op.startswith("top")
     functions = {
@@ -113,17 +105,13 @@ def _target(case: Case, peer: str) -> float:
     return 2.0 if is_usual and (is_main or is_routing) and peer != "cub" else 1.0
 
 
-def _over(inputs: list[Tensor], function: Function) -> timing.Call:
-    return lambda call: function(inputs[call])
-
-
 def _measure(case: Case) -> list[report.Record]:
     shape, dim = _parse_shape(case.shape)
     x = values.make_values_as(case.dtype, case.data, math.prod(shape), "cuda").view(shape)
     inputs = timing.cold_copies(x.clone)
     functions = _functions(case.op, x, dim)
     _check(case.op, functions["ours"](x), x, dim)
-    contenders = {name: _over(inputs, function) for name, function in functions.items()}
+    contenders = {name: timing.over(inputs, function) for name, function in functions.items()}
 
     records = []
     for method in _METHODS.value:

@@ -23,12 +23,20 @@ _EAGER_CALLS = 50
 _LAUNCH_COVER_CYCLES = 1_000_000
 
 
-def cold_copies(make: Callable[[], Tensor]) -> list[Tensor]:
-    """One input for each call, with enough distinct memory that none is found in L2."""
+def cold_copies[Input](make: Callable[[], Input], nbytes: int = 0) -> list[Input]:
+    """One input for each call, with enough distinct memory that none is found in L2.
+
+    `nbytes` is the size of an input that is not a tensor.
+    """
     first = make()
-    count = min(_MAX_COPIES, math.ceil(_COLD_BYTES / first.nbytes))
+    nbytes = first.nbytes if isinstance(first, Tensor) else nbytes
+    count = min(_MAX_COPIES, math.ceil(_COLD_BYTES / nbytes))
     copies = [first] + [make() for _ in range(count - 1)]
     return copies * math.ceil(_MIN_CALLS / count)
+
+
+def over[Input](inputs: list[Input], function: Callable[[Input], object]) -> Call:
+    return lambda call: function(inputs[call])
 
 
 def alternate(measurements: Mapping[str, Callable[[], float]]) -> dict[str, float]:
