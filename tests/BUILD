@@ -5,6 +5,7 @@ load(":defs.bzl", "pytest_file")
 py_library(
     name = "support",
     srcs = [
+        "arena.py",
         "cases.py",
         "conftest.py",
         "graphs.py",
@@ -16,6 +17,7 @@ py_library(
     ],
     deps = [
         "//py/sortilege",
+        "//tools/bench:random_calls",
         "//tools/bench:rows",
         "//tools/bench:values",
     ],
@@ -162,6 +164,8 @@ cc_test(
     linkstatic = True,
     deps = ["//cuda/select:plan"],
 )
+
+pytest_file(name = "soak_test")
 
 pytest_file(name = "sort_arguments_test")
 
