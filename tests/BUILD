@@ -50,6 +50,8 @@ genrule(
 
 pytest_file(name = "arguments_test")
 
+pytest_file(name = "careless_test")
+
 pytest_file(name = "compile_test")
 
 pytest_file(

@@ -29,6 +29,12 @@ def check_floats(name: str, value: Tensor) -> None:
         raise TypeError(f"{name} must be float32, float16, bfloat16 or float64, got {value.dtype}")
 
 
+def check_rows(name: str, rows: Tensor) -> None:
+    check_floats(name, rows)
+    if rows.dim() == 0 or rows.shape[-1] == 0:
+        raise ValueError(f"{name} must have shape [..., V] with V >= 1, got {list(rows.shape)}")
+
+
 def check_like(name: str, value: Tensor, shape: tuple[int, ...], device: torch.device) -> None:
     check_tensor(name, value, device)
     if value.shape != shape:
@@ -67,16 +73,30 @@ def as_integer(name: str, value: object, expected: str = "an int") -> int:
     raise TypeError(f"{name} must be {expected}, got {type(value).__name__}")
 
 
+def as_int64(name: str, value: object) -> int:
+    number = as_integer(name, value)
+    # Comparing a symbol would put bounds on a compiled program's shapes.
+    if not torch.compiler.is_compiling() and not INT64_MIN <= number <= INT64_MAX:
+        raise ValueError(f"{name} must fit int64, got {number}")
+    return number
+
+
 def check_out(
-    out: Tensor, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+    out: Tensor,
+    shape: tuple[int, ...],
+    dtype: torch.dtype,
+    device: torch.device,
+    name: str = "out",
 ) -> None:
-    check_like("out", out, shape, device)
-    check_dtype("out", out, dtype, "the result")
+    check_like(name, out, shape, device)
+    check_dtype(name, out, dtype, "the result")
     if not torch.compiler.is_compiling() and out.is_neg():
-        raise ValueError("out must be a plain view, got one that negates, such as z.conj().imag")
+        raise ValueError(
+            f"{name} must be a plain view, got one that negates, as z.conj().imag does"
+        )
     if not out.is_contiguous() and _repeats_elements(out):
         raise ValueError(
-            f"out must have memory of its own for each element, got shape {list(out.shape)} "
+            f"{name} must have memory of its own for each element, got shape {list(out.shape)} "
             f"with strides {list(out.stride())}"
         )
 

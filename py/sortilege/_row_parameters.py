@@ -25,6 +25,11 @@ def per_row(name: str, value: Tensor, rows: Tensor, *, allow_floats: bool) -> Te
     _checks.check_tensor(name, value, rows.device)
     if not (value.dim() == 1 and rows.dim() == 2 and value.shape[0] == rows.shape[0]):
         value = _flatten(name, value, rows.shape[:-1])
+    return as_readable(name, value, allow_floats=allow_floats)
+
+
+def as_readable(name: str, value: Tensor, *, allow_floats: bool) -> Tensor:
+    """In one of the dtypes that the kernel reads."""
     dtype = value.dtype
     if dtype is torch.int64 or dtype is torch.int32 or (dtype is torch.float32 and allow_floats):
         return value
@@ -125,9 +130,7 @@ def draw(
     invalid_token: int,
 ) -> tuple[Any, ...]:
     """Advances a generator if no seed is given, so call it after all other checks."""
-    invalid_token = _checks.as_integer("invalid_token", invalid_token)
-    if not _checks.INT64_MIN <= invalid_token <= _checks.INT64_MAX:
-        raise ValueError(f"invalid_token must fit int64, got {invalid_token}")
+    invalid_token = _checks.as_int64("invalid_token", invalid_token)
     if seed is None and offset is None:
         drawn = draw_seed(generator, rows.device)
         return drawn, 0, drawn, 0, invalid_token

@@ -112,7 +112,7 @@ def _check_factors(x: Tensor, weight: Tensor) -> tuple[torch.device, int]:
 
 
 def _result_dtype(x: Tensor, out_dtype: torch.dtype) -> torch.dtype:
-    if out_dtype == x.dtype or out_dtype == torch.float32:
+    if out_dtype is x.dtype or out_dtype is torch.float32:
         return out_dtype
     raise TypeError(f"out_dtype must be None, {x.dtype} or torch.float32, got {out_dtype!r}")
 

@@ -73,7 +73,7 @@ def sample(
     Returns:
         int64 tokens of shape `[...]`.
     """
-    _check_rows("logits", logits)
+    _checks.check_rows("logits", logits)
     if isinstance(logits, DTensor):
         return _sampling_shards.call(sample, locals())
     filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
@@ -100,7 +100,7 @@ def sample_from_probs(
     Rows need not sum to 1. One that has a NaN, an infinity, a negative probability, a NaN filter
     or no mass yields `invalid_token`. The other arguments and the result are those of `sample`.
     """
-    _check_rows("probs", probs)
+    _checks.check_rows("probs", probs)
     if isinstance(probs, DTensor):
         return _sampling_shards.call(sample_from_probs, locals())
     filters = _row_parameters.filters(probs, top_k, top_p, min_p, order)
@@ -123,7 +123,7 @@ def sample_with_logprobs(
     invalid_token: int = -1,
 ) -> SampleWithLogprobs:
     """The tokens that `sample` draws from the same arguments, with their `logprobs`."""
-    _check_rows("logits", logits)
+    _checks.check_rows("logits", logits)
     if isinstance(logits, DTensor):
         return _sampling_shards.call(sample_with_logprobs, locals())
     filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
@@ -147,7 +147,7 @@ def logprobs(
     `tokens` holds integers, in any shape that a filter may have. One outside the vocabulary gets
     NaN. The other arguments are those of `sample`.
     """
-    _check_rows("logits", logits)
+    _checks.check_rows("logits", logits)
     if isinstance(logits, DTensor):
         return _sampling_shards.call(logprobs, locals())
     filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
@@ -172,7 +172,7 @@ def filter_logits(
     An invalid row is all NaN. `out` is like `logits`, and may be `logits`, but takes no gradient.
     The other arguments are those of `sample`.
     """
-    _check_rows("logits", logits)
+    _checks.check_rows("logits", logits)
     if isinstance(logits, DTensor):
         return _sampling_shards.call(filter_logits, locals())
     filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
@@ -184,12 +184,6 @@ def filter_logits(
         return _call(_sampling_ops.filter_logits, logits, filters, out)
     filtered = _call(_sampling_ops.filter_logits, logits.detach(), filters, None)
     return torch.where(filtered > -torch.inf, logits, filtered)
-
-
-def _check_rows(name: str, rows: Tensor) -> None:
-    _checks.check_floats(name, rows)
-    if rows.dim() == 0 or rows.shape[-1] == 0:
-        raise ValueError(f"{name} must have shape [..., V] with V >= 1, got {list(rows.shape)}")
 
 
 def _check_token_out(out: Tensor | None, rows: Tensor) -> None:

@@ -62,7 +62,7 @@ def topk(
     dim = _check_input(x, dim)
     _check_flag("largest", largest)
     _check_flag("sorted", sorted)
-    k = _checks.as_integer("k", k)
+    k = _checks.as_int64("k", k)
     return torch.return_types.topk(_sorting_ops.topk(x, k, dim, largest, sorted))
 
 

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 import sortilege as sl
-from sortilege import _checks
+from sortilege import _checks, _row_parameters
 
 type Settings = dict[str, Any]
-# The filters under which to find the tokens' log-probabilities, and where to write them.
-type Score = tuple[Settings, Tensor | None]
+# The filters under which to find the tokens' log-probabilities, and the argument to write to.
+type Score = tuple[Settings, str, Tensor | None]
 
 # The rows that `indices` names are copied about this many elements at a time.
 _CHUNK_ELEMENTS = 2**26
@@ -47,15 +47,15 @@ class Draw:
         scores: Sequence[Score],
     ) -> Tensor | tuple[Tensor, ...]:
         count = self._check("logits", logits)
-        for _, out in scores:
+        for _, name, out in scores:
             if out is not None:
-                _checks.check_out(out, (count,), torch.float32, logits.device)
+                _checks.check_out(out, (count,), torch.float32, logits.device, name)
         by_output = {"temperature": temperature}
         tokens = self._tokens(sl.sample, logits, count, filters, by_output, bool(scores))
         if not scores:
             return self._samples(tokens)
         results = [self._samples(tokens, True)]
-        for kept_by, out in scores:
+        for kept_by, _, out in scores:
             chunks = self._chunks(logits, kept_by, {"tokens": tokens, **by_output})
             logprobs = _join([sl.logprobs(rows, **settings).logprob for rows, settings in chunks])
             results.append(logprobs if out is None else out.copy_(logprobs))
@@ -117,6 +117,7 @@ class Draw:
             return {"generator": self.generator}
         if isinstance(seed, Tensor) and seed.shape == (count,) and not self.batch_invariant:
             # FlashInfer's rows draw independently even where their seeds are equal.
+            seed = _row_parameters.as_readable("seed", seed, allow_floats=False)
             seed = seed.add(torch.arange(count, device=seed.device), alpha=_SEED_STEP)
         return {"seed": seed, "offset": offset}
 

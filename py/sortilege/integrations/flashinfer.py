@@ -154,7 +154,8 @@ def sampling_from_logits(
 ) -> Samples:
     """Draws from the softmax. The log-probability is at the given temperature."""
     draw = Draw(indices, generator, check_nan, seed, offset, batch_invariant, out)
-    return draw.from_logits(logits, {}, temperature, _wanted({}, return_logprob, logprob_out))
+    scores = _wanted({}, return_logprob, "logprob_out", logprob_out)
+    return draw.from_logits(logits, {}, temperature, scores)
 
 
 def top_k_top_p_sampling_from_logits(
@@ -181,8 +182,8 @@ def top_k_top_p_sampling_from_logits(
     """As from probabilities. One log-probability is among all tokens, and one among the kept."""
     draw = Draw(indices, generator, check_nan, seed, offset, batch_invariant, out)
     filters = _both_filters(top_k, top_p, filter_apply_order)
-    scores = _wanted({}, return_logprob, logprob_out)
-    scores += _wanted(filters, return_kept_logprob, kept_logprob_out)
+    scores = _wanted({}, return_logprob, "logprob_out", logprob_out)
+    scores += _wanted(filters, return_kept_logprob, "kept_logprob_out", kept_logprob_out)
     return draw.from_logits(logits, filters, temperature, scores)
 
 
@@ -196,7 +197,7 @@ def top_k_renorm_probs(
     probs: Tensor, top_k: Tensor | int, is_deterministic: bool = False
 ) -> Tensor:
     """The k largest probabilities scaled to sum to 1, and zeros for the others."""
-    _checks.check_floats("probs", probs)
+    _checks.check_rows("probs", probs)
     # Only their order matters, and logarithms would round close ones together.
     return _scale_to_one(sl.filter_logits(probs, top_k=top_k).clamp_(min=0))
 
@@ -206,7 +207,7 @@ def top_p_renorm_probs(
     probs: Tensor, top_p: Tensor | float, is_deterministic: bool = False
 ) -> Tensor:
     """The probabilities that top-p keeps scaled to sum to 1, and zeros for the others."""
-    _checks.check_floats("probs", probs)
+    _checks.check_rows("probs", probs)
     logits = probs.float().log()
     return _scale_to_one(sl.filter_logits(logits, top_p=top_p, out=logits).exp_())
 
@@ -215,8 +216,8 @@ def _scale_to_one(weights: Tensor) -> Tensor:
     return weights.div_(weights.sum(-1, keepdim=True, dtype=torch.float32))
 
 
-def _wanted(filters: Settings, is_returned: bool, out: Tensor | None) -> list[Score]:
-    return [(filters, out)] if is_returned or out is not None else []
+def _wanted(filters: Settings, is_returned: bool, name: str, out: Tensor | None) -> list[Score]:
+    return [(filters, name, out)] if is_returned or out is not None else []
 
 
 def _both_filters(top_k: Tensor | int, top_p: Tensor | float, order: str) -> Settings:
