@@ -161,6 +161,21 @@ def test_topk_takes_the_earliest_of_any_number_of_ties(device, k, dtype, descend
         assert_first(sl.topk(x, k, largest=descending), x, k, descending=descending)
 
 
+@both_directions
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.int8])
+@pytest.mark.parametrize("k", [1, 3, 40])
+def test_topk_of_long_rows_with_few_values(device, k, dtype, descending):
+    # Each row has one value nearly throughout, so whole stretches tie or are all NaN.
+    levels = torch.tensor([torch.nan, -torch.nan, torch.inf, -torch.inf, 0.0, -0.0, 1.0])
+    levels = (levels if dtype.is_floating_point else torch.arange(-3, 4)).to(device, dtype)
+    for length, others in [(256 * k, 2 * k), (256 * k + 9, k), (70_001, 2 * k), (70_001, 3000)]:
+        x = levels[:, None].repeat(1, length)
+        x[:, torch.randint(length, (others,))] = levels[torch.randint(7, (7, others))]
+        x[::2, -1] = levels[:4]
+        assert_first(sl.topk(x, k, largest=descending), x, k, descending=descending)
+        assert_first(sl.topk(x.T, k, 0, descending), x.T, k, 0, descending)
+
+
 def test_a_lazily_negated_view(device):
     x = torch.randn(20_000, device=device)
     assert_first(sl.topk(torch._neg_view(x), 5), -x, 5, descending=True)

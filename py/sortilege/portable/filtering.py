@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from sortilege._sampling_types import ORDERS, Filters
+from sortilege.portable.selection import choose
 
 # Moves the edges of top-p and min-p past rounding errors, so that a token which lies exactly on one
 # is treated as in exact arithmetic.
@@ -33,7 +34,15 @@ class FilteredRows:
         vocabulary = rows.shape[1]
         # Integer masses add up alike in any order, so no device or batch size changes a sum.
         self._unit = 31 / 32 * 2.0 ** (63 - (vocabulary - 1).bit_length())
-        self._top = rows.amax(1, keepdim=True).double()
+
+        # The host does not read a tensor of k, so only a number lets it drop columns.
+        k_is_known = not isinstance(filters.top_k, Tensor)
+        is_narrowed = not isinstance(filters.top_k, Tensor) and 0 < filters.top_k < vocabulary
+        count = int(filters.top_k) if is_narrowed else vocabulary
+        places = torch.arange(count, device=rows.device).expand(len(rows), -1)
+        self.columns = choose(rows, count, largest=True) if is_narrowed else places
+        values = rows.gather(1, self.columns) if is_narrowed else rows
+        self._top = values.amax(1, keepdim=True).double()
 
         # Numbers are rounded as the kernel rounds them.
         settings = [per_row(value, rows, torch.float64).float().double() for value in filters[:4]]
@@ -45,20 +54,13 @@ class FilteredRows:
         if not are_logits:
             self.valid &= (rows.amin(1, keepdim=True) >= 0) & (self._top > 0)
 
-        # The host does not read a tensor of k, so only a number lets it drop columns.
-        indices = torch.arange(vocabulary, device=rows.device).expand_as(rows)
-        k_is_known = not isinstance(filters.top_k, Tensor)
-        is_narrowed = not isinstance(filters.top_k, Tensor) and 0 < filters.top_k < vocabulary
-        self.columns = _largest(rows, int(filters.top_k)).sort().values if is_narrowed else indices
-        values = rows.gather(1, self.columns) if is_narrowed else rows
-
         weights = self._weigh(values, self._temperature)
         masses = self._masses(weights)
         self.kept = values > (-torch.inf if are_logits else 0)
         self.kept &= weights >= min_p * _EDGE_SHIFT
         if not k_is_known or isinstance(filters.top_p, Tensor) or filters.top_p < 1:
             self.kept &= self._within_k_and_p(values, masses, top_k, top_p, ORDERS[filters.order])
-        first = indices[:, : values.shape[1]] == values.argmax(1, keepdim=True)
+        first = places == values.argmax(1, keepdim=True)
         self.kept = first | (self.kept & ~greedy)
         self.masses = masses * self.kept
 
@@ -107,14 +109,3 @@ class FilteredRows:
         goal = top_p * _EDGE_SHIFT * measured.sum(1, keepdim=True)
         within_p = (ranked.cumsum(1) - ranked < goal) | (top_p >= 1)
         return torch.empty_like(self.kept).scatter_(1, ranking, within_k & within_p)
-
-
-def _largest(rows: Tensor, count: int) -> Tensor:
-    """The indices of each row's `count` largest values, with ties going to the lower index."""
-    # topk is much faster than a stable sort, but takes any of the ties with its least value.
-    values, indices = rows.topk(count, sorted=False)
-    least = values.amin(1, keepdim=True)
-    is_tie = values == least
-    ties_in_row = (rows == least).cumsum(1, dtype=torch.int32)
-    earliest = torch.searchsorted(ties_in_row, is_tie.cumsum(1, dtype=torch.int32))
-    return earliest.where(is_tie, indices)
