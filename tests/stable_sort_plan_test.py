@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sortilege import _kernels
+from sortilege import _kernels, _sorting_launch
 
 LENGTHS = sorted({int(1.37**power) for power in range(69)} | {4096, 4097, 2**28, 2**31 - 1})
 
@@ -47,3 +47,8 @@ def test_the_sample_spans_the_row_in_order(length):
         [0, *plan_for(torch.float32, 1, length, length).sampled_indices(), length]
     )
     assert 0 <= indices.diff().min() <= indices.diff().max() <= 2 * length / (len(indices) - 2) + 1
+
+
+def test_more_tiny_matrices_than_a_grid_has_blocks_are_copied_without_our_kernel():
+    x = torch.empty(2**32 + 1, 2, 3, device="meta")
+    assert _sorting_launch._whole_rows(x, -2).stride() == (6, 2, 1)

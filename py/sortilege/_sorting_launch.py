@@ -11,6 +11,8 @@ type Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and
 
 # Longer rows of values are sooner transposed than written interleaved.
 _MOST_TO_INTERLEAVE = 256
+# The kernel that transposes gives each matrix a block, so tiny ones could be too many for a grid.
+_LEAST_TO_TRANSPOSE = 512
 
 
 def _multiprocessors(device: torch.device) -> int:
@@ -48,7 +50,11 @@ def _has_whole_rows(x: Tensor, dim: int) -> bool:
 def _whole_rows(x: Tensor, dim: int) -> Tensor:
     """With `dim` last, and contiguous. It is `x` itself if that will do."""
     moved = x if dim == -1 else x.movedim(dim, -1)
-    if moved.is_contiguous() or not x.is_contiguous():
+    if (
+        moved.is_contiguous()
+        or not x.is_contiguous()
+        or x.shape[dim] * x.stride(dim) < _LEAST_TO_TRANSPOSE
+    ):
         return moved.contiguous()
     rows = x.new_empty(moved.shape)
     _kernels.transpose(x, rows, x.shape[dim], x.stride(dim))
