@@ -6,7 +6,7 @@ from torch import Tensor
 from sortilege.portable.selection import choose, with_nans_alike
 
 # In a row with fewer than this for each one that is kept, to select first would not pay.
-_LEAST_FOR_EACH_KEPT = 8
+_LEAST_FOR_EACH_KEPT = 4
 
 
 def stable_order(x: Tensor, dim: int, descending: bool) -> Tensor:
