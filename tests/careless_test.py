@@ -56,3 +56,11 @@ def test_each_refusal_names_the_argument(device, function):
             function(**required | pair | {name: value})
     with pytest.raises(TypeError, match="unexpected keyword argument 'axis'"):
         function(**required, axis=0)
+
+
+@pytest.mark.parametrize(
+    "call", [lambda x: sl.topk(x, 2**70), lambda x: sl.sample(x, invalid_token=2**70)]
+)
+def test_an_int_past_int64_is_refused_when_compiled_too(device, call):
+    with pytest.raises(ValueError, match="must fit int64"):
+        torch.compile(call, backend="eager")(torch.rand(3, 8, device=device))

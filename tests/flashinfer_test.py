@@ -81,6 +81,13 @@ def test_batch_invariant_tokens_depend_on_their_own_row_and_seed(device):
     assert torch.cat(alone).equal(tokens)
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.uint16, torch.uint32])
+def test_seeds_may_have_any_integer_dtype(device, dtype):
+    probs, seeds = make_input("probs", 20, device), torch.arange(20, device=device)
+    expected = fi.sampling_from_probs(probs, seed=seeds, offset=0)
+    assert fi.sampling_from_probs(probs, seed=seeds.to(dtype), offset=0).equal(expected)
+
+
 def test_a_generator_is_followed_unless_there_is_a_seed(device):
     probs = make_input("probs", 30, device)
 

@@ -51,3 +51,12 @@ def test_a_long_tail_of_tiny_weights_has_its_share():
     masses = filtering.FilteredRows(weights, False, Filters()).masses
     middle_of_tail = weights.new_tensor([[(1 + 2.0**-12 + 2.0**-34) / (1 + 2.0**-11)]])
     assert sampling.invert_distribution(masses, middle_of_tail) == 2**21 + 1
+
+
+@pytest.mark.parametrize("bad", [torch.nan, -torch.nan, torch.inf])
+@pytest.mark.parametrize("length", [300, 70_001])
+def test_narrowing_keeps_what_makes_a_row_invalid(length, bad):
+    rows = torch.randn(4, length)
+    rows[[0, 1, 2], [0, length // 2, length - 1]] = bad
+    valid = filtering.FilteredRows(rows, True, Filters(top_k=5)).valid
+    assert valid[:, 0].tolist() == [False, False, False, True]

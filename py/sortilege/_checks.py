@@ -5,6 +5,7 @@ import numbers
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.fx.experimental.symbolic_shapes import has_static_value
 
 INT64_MIN = -(2**63)
 INT64_MAX = 2**63 - 1
@@ -76,7 +77,8 @@ def as_integer(name: str, value: object, expected: str = "an int") -> int:
 def as_int64(name: str, value: object) -> int:
     number = as_integer(name, value)
     # Comparing a symbol would put bounds on a compiled program's shapes.
-    if not torch.compiler.is_compiling() and not INT64_MIN <= number <= INT64_MAX:
+    is_known = not torch.compiler.is_compiling() or has_static_value(number)
+    if is_known and not INT64_MIN <= number <= INT64_MAX:
         raise ValueError(f"{name} must fit int64, got {number}")
     return number
 
