@@ -16,10 +16,24 @@ pybind_library(
 )
 
 pybind_library(
+    name = "plain",
+    srcs = ["plain.cc"],
+    hdrs = ["plain.h"],
+    deps = [":tensor"],
+)
+
+pybind_library(
     name = "sampling",
-    srcs = ["sampling.cc"],
-    hdrs = ["sampling.h"],
+    srcs = [
+        "sampling.cc",
+        "sampling_shortcut.cc",
+    ],
+    hdrs = [
+        "sampling.h",
+        "sampling_shortcut.h",
+    ],
     deps = [
+        ":plain",
         ":tensor",
         "//cuda/sampling:sample",
     ],

@@ -26,7 +26,7 @@ RowParameter ToRowParameter(py::handle value, const TensorView& rows) {
   const TensorView tensor(value);
   Require(tensor.device() == rows.device() && ElementBytes(tensor.dtype()) >= 4,
           "float32, int32 or int64 parameters on the device of the input");
-  Require(tensor.rank() == 0 || (tensor.rank() == 1 && tensor.size(0) == rows.size(0)),
+  Require(tensor.has_value_for_each(rows.size(0)),
           "parameters with one value, or one for each row");
   return {tensor.data(), tensor.rank() == 0 ? 0 : tensor.stride(0), 0, tensor.dtype()};
 }

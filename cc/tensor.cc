@@ -2,6 +2,7 @@
 
 #include <pybind11/gil_safe_call_once.h>
 
+#include <climits>
 #include <stdexcept>
 #include <string>
 
@@ -32,23 +33,44 @@ void ThrowIfFailed(cudaError_t error) {
                            cudaGetErrorString(error));
 }
 
-TensorView::TensorView(py::handle tensor) {
-  if (Torch().dltensor_from_py_object_no_sync(tensor.ptr(), &view_) != 0) {
-    throw py::error_already_set();
-  }
+TensorView::TensorView(py::handle tensor) : TensorView(OnAnyDevice(tensor)) {
   Require(view_.device.device_type == kDLCUDA, "CUDA tensors");
 }
 
+TensorView TensorView::OnAnyDevice(py::handle tensor) {
+  TensorView borrowed;
+  if (Torch().dltensor_from_py_object_no_sync(tensor.ptr(), &borrowed.view_) != 0) {
+    throw py::error_already_set();
+  }
+  return borrowed;
+}
+
+bool TensorView::has(Dtype dtype) const {
+  const bool is_integer = dtype == Dtype::kInt32 || dtype == Dtype::kInt64;
+  const int code = is_integer ? kDLInt : dtype == Dtype::kBfloat16 ? kDLBfloat : kDLFloat;
+  return view_.dtype.code == code && view_.dtype.bits == CHAR_BIT * ElementBytes(dtype);
+}
+
 Dtype TensorView::dtype() const {
-  const auto is = [&](int code, int bits) {
-    return view_.dtype.code == code && view_.dtype.bits == bits;
-  };
-  if (is(kDLFloat, 32)) return Dtype::kFloat32;
-  if (is(kDLFloat, 16)) return Dtype::kFloat16;
-  if (is(kDLBfloat, 16)) return Dtype::kBfloat16;
-  if (is(kDLInt, 32)) return Dtype::kInt32;
-  Require(is(kDLInt, 64), "float32, float16, bfloat16, int32 or int64");
+  for (const Dtype dtype : {Dtype::kFloat32, Dtype::kFloat16, Dtype::kBfloat16, Dtype::kInt32}) {
+    if (has(dtype)) return dtype;
+  }
+  Require(has(Dtype::kInt64), "float32, float16, bfloat16, int32 or int64");
   return Dtype::kInt64;
+}
+
+bool TensorView::shares_device(const TensorView& other) const {
+  return view_.device.device_type == other.view_.device.device_type && device() == other.device();
+}
+
+AddressRange TensorView::addresses() const {
+  int64_t last = 0;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (size(axis) == 0) return {};
+    last += (size(axis) - 1) * stride(axis);
+  }
+  const auto start = reinterpret_cast<uintptr_t>(data());
+  return {start, start + (last + 1) * (view_.dtype.bits / CHAR_BIT)};
 }
 
 DeviceScope::DeviceScope(int device) : device_(device) {

@@ -19,10 +19,16 @@ void Require(bool condition, const char* expectation);
 // Raises RuntimeError.
 void ThrowIfFailed(cudaError_t error);
 
-// Borrows from a CUDA tensor, which has to outlive it.
+struct AddressRange {
+  uintptr_t start, end;
+};
+
+// Borrows from a tensor, which has to outlive it.
 class TensorView {
  public:
+  // Requires a CUDA tensor.
   explicit TensorView(pybind11::handle tensor);
+  static TensorView OnAnyDevice(pybind11::handle tensor);
 
   void* data() const { return static_cast<char*>(view_.data) + view_.byte_offset; }
   int device() const { return view_.device.device_id; }
@@ -30,8 +36,18 @@ class TensorView {
   int64_t size(int axis) const { return view_.shape[axis]; }
   int64_t stride(int axis) const { return view_.strides[axis]; }
   Dtype dtype() const;
+  bool has(Dtype dtype) const;
+  bool shares_device(const TensorView& other) const;
+  // As a 0-d tensor has too.
+  bool has_value_for_each(int64_t rows) const {
+    return rank() == 0 || (rank() == 1 && size(0) == rows);
+  }
+  // From its first element to past its last. Both are 0 if it has none.
+  AddressRange addresses() const;
 
  private:
+  TensorView() = default;
+
   DLTensor view_;
 };
 

@@ -167,6 +167,8 @@ cc_test(
     deps = ["//cuda/select:plan"],
 )
 
+pytest_file(name = "sampling_shortcut_test")
+
 pytest_file(name = "soak_test")
 
 pytest_file(name = "sort_arguments_test")

@@ -12,6 +12,7 @@ pybind_extension(
     linkopts = ["-Wl,--exclude-libs,ALL"],
     deps = [
         "//cc:linear",
+        "//cc:plain",
         "//cc:sampling",
         "//cc:sort",
     ],

@@ -103,6 +103,10 @@ def check_out(
         )
 
 
+def check_token_out(out: Tensor, rows: Tensor) -> None:
+    check_out(out, rows.shape[:-1], torch.int64, rows.device)
+
+
 def _repeats_elements(tensor: Tensor) -> bool:
     """Whether two axes may reach one element. Slices and permutations never do."""
     axes = [axis for axis in zip(tensor.shape, tensor.stride(), strict=True) if axis[0] > 1]
@@ -116,19 +120,3 @@ def _repeats_elements(tensor: Tensor) -> bool:
 def is_same_view(first: Tensor, second: Tensor) -> bool:
     """For two real tensors of one shape and dtype."""
     return first.data_ptr() == second.data_ptr() and first.stride() == second.stride()
-
-
-def may_overlap(out: Tensor, *others: object) -> bool:
-    """Whether the address range of a real tensor meets that of any tensor among the others."""
-    start, end = out.data_ptr(), _end_address(out)
-    return any(
-        isinstance(other, Tensor) and other.data_ptr() < end and start < _end_address(other)
-        for other in others
-    )
-
-
-def _end_address(tensor: Tensor) -> int:
-    if tensor.is_contiguous():
-        return tensor.data_ptr() + tensor.nbytes
-    last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
-    return tensor.data_ptr() + (last + 1) * tensor.itemsize

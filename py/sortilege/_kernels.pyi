@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from sortilege._sampling_types import Draw, Filters, Scores
+from sortilege._sampling_types import Draw, FilterValues, Scores
 
 CUDA_VERSION: int
 GATE_RUN: int
@@ -9,10 +9,23 @@ MAX_EXTENT: int
 MAX_ROWS: int
 MAX_VOCABULARY: int
 
+def are_plain(values: tuple[object, ...], records_gradients: bool, /) -> bool: ...
+def may_overlap(out: Tensor, others: tuple[object, ...], /) -> bool:
+    """Whether the address range of `out` meets that of any tensor among the others."""
+
+def ready_filters(
+    rows: object,
+    given: tuple[object, ...],
+    integers: tuple[object, ...],
+    order_numbers: dict[str, int],
+    /,
+) -> FilterValues | None:
+    """Each of `integers` has to be an int64, or a tensor of integers with one for each row."""
+
 def run_sampler(
     rows: Tensor,
     are_logits: bool,
-    filters: Filters,
+    filters: FilterValues,
     draw: Draw | None,
     scores: Scores | None,
     filtered: Tensor | None,

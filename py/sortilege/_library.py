@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch.autograd import forward_ad
 from torch.distributed.tensor.experimental import register_sharding
+
+from sortilege import _kernels
 
 # The plain Library takes half the time for a call that torch.library.custom_op does.
 _LIBRARY = torch.library.Library("sortilege", "DEF")  # type: ignore[no-untyped-call]
-
-_PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 
 
 def register(
@@ -41,27 +41,26 @@ def register(
         register_sharding(operator)(shardings)
 
     def call(*arguments: Any) -> Any:
-        return (run if _is_plain_call(arguments) else operator)(*arguments)
+        # The dispatcher takes longer than a small kernel does.
+        is_plain = is_plain_context() and arguments[0].is_cuda and are_plain(arguments)
+        return (run if is_plain else operator)(*arguments)
 
     return call
 
 
-def _is_plain_call(arguments: tuple[Any, ...]) -> bool:
-    """Whether PyTorch's dispatcher would do nothing but take longer than a small kernel does."""
-    if (
+def is_plain_context() -> bool:
+    """Whether nothing traces, transforms or watches the calls that are made."""
+    return not (
         torch.compiler.is_compiling()
-        or not arguments[0].is_cuda
         or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_torch_function_mode_enabled()
         or torch._C._are_functorch_transforms_active()
         or torch._C._is_tracing()
         or torch._C._autograd._profiler_enabled()
-        or torch.overrides.has_torch_function(arguments)
-    ):
-        return False
-    records = torch.is_grad_enabled()
-    for given in arguments:
-        if given is None or not isinstance(given, Tensor):
-            continue
-        if type(given) not in _PLAIN_TENSORS or given.is_neg() or (records and given.requires_grad):
-            return False
-    return True
+        or forward_ad._current_level >= 0
+    )
+
+
+def are_plain(values: tuple[object, ...]) -> bool:
+    """Whether no tensor among them needs anything of PyTorch's dispatcher, such as a gradient."""
+    return _kernels.are_plain(values, torch.is_grad_enabled())

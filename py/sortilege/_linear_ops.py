@@ -97,7 +97,7 @@ def _linear_into(
     if (
         not _paths.has_kernel(x, _paths.LINEAR_DTYPES)
         or (out.dim() > 2 and not out.is_contiguous())
-        or _checks.may_overlap(out, x, weight, bias, None if in_place else residual)
+        or _kernels.may_overlap(out, (x, weight, bias, None if in_place else residual))
     ):
         out.copy_(_linear(x, weight, bias, residual, out.dtype))
         return

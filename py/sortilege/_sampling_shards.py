@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
-from sortilege import _row_parameters
+from sortilege import _checks, _row_parameters
 
 
 def call[Result](function: Callable[..., Result], arguments: dict[str, Any]) -> Result:
@@ -16,6 +16,7 @@ def call[Result](function: Callable[..., Result], arguments: dict[str, Any]) -> 
     The results are sharded like the batch, and replicated where the vocabulary was sharded.
     """
     (rows_name, rows), *others = arguments.items()
+    _checks.check_rows(rows_name, rows)
     if arguments.get("out") is not None:
         raise ValueError(f"out must be None when {rows_name} is a DTensor, got a tensor")
     settings = {name: _whole(name, value, rows) for name, value in others}

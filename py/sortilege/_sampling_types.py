@@ -9,6 +9,8 @@ from torch import Tensor
 
 ORDERS = ("sequential", "joint", "min_p_first")
 
+type DrawSettings = tuple[Tensor | int, Tensor | int, int]  # Seed, offset and invalid token.
+
 
 class Filters(NamedTuple):
     temperature: Tensor | float = 1.0
@@ -16,6 +18,10 @@ class Filters(NamedTuple):
     top_p: Tensor | float = 1.0
     min_p: Tensor | float = 0.0
     order: int = 0  # In ORDERS.
+
+
+# `Filters`, or the same as a bare tuple, which is quicker to make.
+type FilterValues = tuple[Tensor | float, Tensor | int, Tensor | float, Tensor | float, int]
 
 
 class Draw(NamedTuple):

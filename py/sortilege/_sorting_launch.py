@@ -76,14 +76,14 @@ def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor)
         x.device, x.dtype, x.numel(), (length, length, True), False, interleaves
     )
     if interleaves:
-        if _checks.may_overlap(out, x) and not _checks.is_same_view(out, x):
+        if _kernels.may_overlap(out, (x,)) and not _checks.is_same_view(out, x):
             x = x.clone()
         stable_plan.run(x, out, None, dim, descending, None)
         return
 
     rows, target = _whole_rows(x, dim), out if dim == -1 else out.movedim(dim, -1)
     if target.is_contiguous() and (
-        target.data_ptr() == rows.data_ptr() or not _checks.may_overlap(target, rows)
+        target.data_ptr() == rows.data_ptr() or not _kernels.may_overlap(target, (rows,))
     ):
         result = target
     else:

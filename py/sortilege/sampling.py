@@ -8,6 +8,8 @@ from torch.autograd import forward_ad
 from torch.distributed.tensor import DTensor
 
 from sortilege import _checks, _row_parameters, _sampling_ops, _sampling_shards
+from sortilege import _sampling_launch as launch
+from sortilege import _sampling_shortcut as shortcut
 
 type Order = Literal["sequential", "joint", "min_p_first"]
 
@@ -73,11 +75,16 @@ def sample(
     Returns:
         int64 tokens of shape `[...]`.
     """
-    _checks.check_rows("logits", logits)
     if isinstance(logits, DTensor):
         return _sampling_shards.call(sample, locals())
-    filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
-    _check_token_out(out, logits)
+    given = temperature, top_k, top_p, min_p, order
+    if ready := shortcut.for_draw(logits, given, seed, offset, generator, invalid_token, out):
+        return launch.sample(logits, True, *ready, out)
+
+    _checks.check_rows("logits", logits)
+    filters = _row_parameters.logit_filters(logits, *given)
+    if out is not None:
+        _checks.check_token_out(out, logits)
     draw = _row_parameters.draw(logits, seed, offset, generator, invalid_token)
     return _call(_sampling_ops.sample, logits, (*draw, *filters), out)
 
@@ -100,11 +107,16 @@ def sample_from_probs(
     Rows need not sum to 1. One that has a NaN, an infinity, a negative probability, a NaN filter
     or no mass yields `invalid_token`. The other arguments and the result are those of `sample`.
     """
-    _checks.check_rows("probs", probs)
     if isinstance(probs, DTensor):
         return _sampling_shards.call(sample_from_probs, locals())
+    given = None, top_k, top_p, min_p, order
+    if ready := shortcut.for_draw(probs, given, seed, offset, generator, invalid_token, out):
+        return launch.sample(probs, False, *ready, out)
+
+    _checks.check_rows("probs", probs)
     filters = _row_parameters.filters(probs, top_k, top_p, min_p, order)
-    _check_token_out(out, probs)
+    if out is not None:
+        _checks.check_token_out(out, probs)
     draw = _row_parameters.draw(probs, seed, offset, generator, invalid_token)
     return _call(_sampling_ops.sample_from_probs, probs, (*draw, *filters), out)
 
@@ -123,10 +135,14 @@ def sample_with_logprobs(
     invalid_token: int = -1,
 ) -> SampleWithLogprobs:
     """The tokens that `sample` draws from the same arguments, with their `logprobs`."""
-    _checks.check_rows("logits", logits)
     if isinstance(logits, DTensor):
         return _sampling_shards.call(sample_with_logprobs, locals())
-    filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
+    given = temperature, top_k, top_p, min_p, order
+    if ready := shortcut.for_draw(logits, given, seed, offset, generator, invalid_token):
+        return SampleWithLogprobs(*launch.sample_with_logprobs(logits, *ready))
+
+    _checks.check_rows("logits", logits)
+    filters = _row_parameters.logit_filters(logits, *given)
     draw = _row_parameters.draw(logits, seed, offset, generator, invalid_token)
     outputs = _sampling_ops.sample_with_logprobs(_as_matrix(logits), *draw, *filters)
     return SampleWithLogprobs(*[_as_batch(output, logits) for output in outputs])
@@ -147,10 +163,14 @@ def logprobs(
     `tokens` holds integers, in any shape that a filter may have. One outside the vocabulary gets
     NaN. The other arguments are those of `sample`.
     """
-    _checks.check_rows("logits", logits)
     if isinstance(logits, DTensor):
         return _sampling_shards.call(logprobs, locals())
-    filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
+    given = temperature, top_k, top_p, min_p, order
+    if ready := shortcut.for_scoring(logits, given, tokens):
+        return Logprobs(*launch.logprobs(logits, tokens, ready))
+
+    _checks.check_rows("logits", logits)
+    filters = _row_parameters.logit_filters(logits, *given)
     tokens = _row_parameters.per_row("tokens", tokens, logits, allow_floats=False)
     outputs = _sampling_ops.logprobs(_as_matrix(logits), tokens, *filters)
     return Logprobs(*[_as_batch(output, logits) for output in outputs])
@@ -172,10 +192,14 @@ def filter_logits(
     An invalid row is all NaN. `out` is like `logits`, and may be `logits`, but takes no gradient.
     The other arguments are those of `sample`.
     """
-    _checks.check_rows("logits", logits)
     if isinstance(logits, DTensor):
         return _sampling_shards.call(filter_logits, locals())
-    filters = _row_parameters.logit_filters(logits, temperature, top_k, top_p, min_p, order)
+    given = temperature, top_k, top_p, min_p, order
+    if ready := shortcut.for_filtering(logits, given, out):
+        return launch.filter_logits(logits, ready, out)
+
+    _checks.check_rows("logits", logits)
+    filters = _row_parameters.logit_filters(logits, *given)
     if out is not None:
         _checks.check_out(out, logits.shape, logits.dtype, logits.device)
         if _needs_gradient(logits) or _needs_gradient(out):
@@ -184,11 +208,6 @@ def filter_logits(
         return _call(_sampling_ops.filter_logits, logits, filters, out)
     filtered = _call(_sampling_ops.filter_logits, logits.detach(), filters, None)
     return torch.where(filtered > -torch.inf, logits, filtered)
-
-
-def _check_token_out(out: Tensor | None, rows: Tensor) -> None:
-    if out is not None:
-        _checks.check_out(out, rows.shape[:-1], torch.int64, rows.device)
 
 
 def _needs_gradient(tensor: Tensor) -> bool:

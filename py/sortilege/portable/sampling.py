@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from sortilege._sampling_types import Draw, Filters, Scores
+from sortilege._sampling_types import Draw, Filters, FilterValues, Scores
 from sortilege.portable import philox
 from sortilege.portable.filtering import FilteredRows, per_row
 
@@ -19,7 +19,7 @@ _CHUNK_ELEMENTS = 2**22
 def run_sampler(
     rows: Tensor,
     are_logits: bool,
-    filters: Filters,
+    filters: FilterValues,
     draw: Draw | None,
     scores: Scores | None,
     filtered: Tensor | None,
@@ -46,7 +46,7 @@ def _chunks(rows: Tensor) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(rows), step))
 
 
-def _filters_of(chunk: slice, filters: Filters) -> Filters:
+def _filters_of(chunk: slice, filters: FilterValues) -> Filters:
     return Filters._make(
         value[chunk] if isinstance(value, Tensor) and value.dim() else value for value in filters
     )
