@@ -6,7 +6,7 @@ exports_files(["pyproject.toml"])
 
 filegroup(
     name = "manual",
-    srcs = ["README.md"] + glob(["docs/*.md"]),
+    srcs = ["README.md"] + glob(["docs/*"]),
 )
 
 genrule(

@@ -94,6 +94,13 @@ pytest_file(
 
 pytest_file(name = "generate_test")
 
+pytest_file(
+    name = "headline_test",
+    data = ["//:manual"],
+    gpu = False,
+    deps = ["//tools/bench:headline"],
+)
+
 pytest_file(name = "invalid_rows_test")
 
 pytest_file(name = "layout_test")

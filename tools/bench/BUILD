@@ -160,6 +160,20 @@ py_binary(
     srcs = ["save_logits.py"],
 )
 
+py_library(
+    name = "headline",
+    srcs = ["headline.py"],
+)
+
+py_binary(
+    name = "publish",
+    srcs = ["publish.py"],
+    deps = [
+        ":harness",
+        ":headline",
+    ],
+)
+
 filegroup(
     name = "bundle_files",
     srcs = glob(["*.py"]) + [":_baselines.so"],

@@ -51,10 +51,16 @@ def run[Case](
     torch.manual_seed(0)
     device = torch.cuda.get_device_name()
     records: list[Record] = []
-    for case in tqdm(cases, unit="case", disable=None):
+    setting = {
+        "benchmark": Path(sys.argv[0]).stem,
+        "flags": [name for name in flags.FLAGS if flags.FLAGS[name].present],
+        "device": device,
+        "torch": torch.__version__,
+    }
+    for done, case in enumerate(tqdm(cases, unit="case", disable=None), start=1):
         records += measure(case)
         if _JSON.value:  # After each case, so that a run that is cut short keeps what it has.
-            results = {"device": device, "torch": torch.__version__, "records": records}
+            results = {**setting, "is_complete": done == len(cases), "records": records}
             user_path(_JSON.value).write_text(json.dumps(results, indent=1), encoding="utf-8")
     print(f"{device}, PyTorch {torch.__version__}. Times are in microseconds.")
     for method in dict.fromkeys(record["method"] for record in records):
