@@ -74,7 +74,7 @@ bool PlanShortBuckets(int length, Size least, Plan* plan) {
                                                         {Size::kLarge, Size::kTwin},
                                                         {Size::kLarge, Size::kLarge},
                                                         {Size::kWide, Size::kWide}};
-  for (const auto [tile_size, size] : kTilesAndBuckets) {
+  for (const auto& [tile_size, size] : kTilesAndBuckets) {
     CutIntoWavesOfTiles(length, tile_size, plan);
     if (size < least || plan->tiles > SectionTilesOf(size)) continue;
     plan->size = size;
