@@ -10,7 +10,7 @@ import torch
 import torch.utils.flop_counter
 
 import sortilege as sl
-from sortilege import _kernels, _library
+from sortilege import _kernels, _library, _sampling_shortcut
 
 ROWS, VOCABULARY = 4, 24
 FILTERS = ["top_k", "top_p", "min_p", "order"]
@@ -121,10 +121,16 @@ def test_the_usual_call_takes_the_shortcut(device, function):
         lambda: torch.utils.flop_counter.FlopCounterMode(display=False),
     ],
 )
-def test_a_watched_call_reaches_its_operator(context):
+def test_a_context_that_watches_calls_is_not_plain(context):
     assert _library.is_plain_context()
     with context():
         assert not _library.is_plain_context()
+
+
+def test_a_tensor_without_memory_is_not_ready():
+    given = None, None, None, None, "joint"
+    assert _sampling_shortcut.for_filtering(torch.zeros(2, 3), given, None)
+    assert not _sampling_shortcut.for_filtering(torch._efficientzerotensor(2, 3), given, None)
 
 
 def test_address_ranges_meet_when_the_elements_between_do(device):
