@@ -2,8 +2,6 @@
 
 #include <pybind11/gil_safe_call_once.h>
 
-#include "cc/tensor.h"
-
 namespace sortilege {
 namespace {
 
@@ -30,7 +28,7 @@ bool IsTensor(py::handle value) {
 bool ArePlain(const py::tuple& values, bool records_gradients) {
   for (const py::handle value : values) {
     if (!IsTensor(value)) continue;
-    if (!IsPlainTensor(value)) return false;
+    if (!ViewIfPlain(value)) return false;
     if (records_gradients && value.attr(Torch().requires_grad).cast<bool>()) return false;
   }
   return true;
@@ -48,13 +46,21 @@ bool MayOverlap(py::handle out, const py::tuple& others) {
 
 }  // namespace
 
-bool IsPlainTensor(py::handle value) {
+std::optional<TensorView> ViewIfPlain(py::handle value) {
   const TorchObjects& torch = Torch();
   const py::handle type = py::type::handle_of(value);
-  if (!type.is(torch.tensor) && !type.is(torch.parameter)) return false;
+  if (!type.is(torch.tensor) && !type.is(torch.parameter)) return std::nullopt;
   PyObject* const is_negated = PyObject_CallOneArg(torch.is_neg.ptr(), value.ptr());
   if (is_negated == nullptr) throw py::error_already_set();
-  return !py::reinterpret_steal<py::bool_>(is_negated);
+  if (py::reinterpret_steal<py::bool_>(is_negated)) return std::nullopt;
+  try {
+    const TensorView view = TensorView::OnAnyDevice(value);
+    // Autograd has tensors of zeros with no memory, which only the dispatcher fills in.
+    if (view.data() != nullptr) return view;
+  } catch (const py::error_already_set&) {
+    // A sparse, nested or meta tensor has no view.
+  }
+  return std::nullopt;
 }
 
 void BindPlain(py::module_& module) {

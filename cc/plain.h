@@ -3,10 +3,14 @@
 
 #include <pybind11/pybind11.h>
 
+#include <optional>
+
+#include "cc/tensor.h"
+
 namespace sortilege {
 
-// Whether this is a tensor whose memory holds its values, and of no subclass with its own rules.
-bool IsPlainTensor(pybind11::handle value);
+// A plain tensor has memory that holds its values, and is of no subclass with its own rules.
+std::optional<TensorView> ViewIfPlain(pybind11::handle value);
 
 void BindPlain(pybind11::module_& module);
 

@@ -19,17 +19,6 @@ constexpr RealFilter kTemperature = {1, 0, INFINITY};
 constexpr RealFilter kTopP = {1, 0, INFINITY};
 constexpr RealFilter kMinP = {0, -INFINITY, 1};
 
-std::optional<TensorView> ViewIfPlain(py::handle value) {
-  if (!IsPlainTensor(value)) return std::nullopt;
-  try {
-    const TensorView view = TensorView::OnAnyDevice(value);
-    if (view.data() != nullptr) return view;
-  } catch (const py::error_already_set&) {
-    // A sparse, nested or meta tensor has no view.
-  }
-  return std::nullopt;
-}
-
 bool IsFloatMatrix(const TensorView& rows) {
   return rows.rank() == 2 && rows.size(1) >= 1 &&
          (rows.has(Dtype::kBfloat16) || rows.has(Dtype::kFloat32) || rows.has(Dtype::kFloat16));

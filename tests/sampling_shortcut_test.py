@@ -133,6 +133,15 @@ def test_a_tensor_without_memory_is_not_ready():
     assert not _sampling_shortcut.for_filtering(torch._efficientzerotensor(2, 3), given, None)
 
 
+@pytest.mark.parametrize("name", ["sort_values", "argsort", "filter_logits", "linear"])
+def test_a_tensor_without_memory_reads_as_zeros(device, name):
+    zeros = torch._efficientzerotensor(2, 8, dtype=torch.bfloat16, device=device)
+    others = [torch.ones(8, 8, dtype=torch.bfloat16, device=device)] if name == "linear" else []
+    assert not _library.are_plain((zeros,))
+    expected = getattr(sl, name)(torch.zeros_like(zeros), *others)
+    assert torch.equal(getattr(sl, name)(zeros, *others), expected)
+
+
 def test_address_ranges_meet_when_the_elements_between_do(device):
     choices = random.Random(0)
 
