@@ -98,7 +98,7 @@ pytest_file(
     name = "headline_test",
     data = ["//:manual"],
     gpu = False,
-    deps = ["//tools/bench:headline"],
+    deps = ["//tools/bench:figures"],
 )
 
 pytest_file(name = "invalid_rows_test")
@@ -222,6 +222,13 @@ pytest_file(name = "stable_sort_test")
 pytest_file(name = "stable_sort_upstream_test")
 
 pytest_file(name = "streams_test")
+
+pytest_file(
+    name = "tables_test",
+    data = ["//:manual"],
+    gpu = False,
+    deps = ["//tools/bench:figures"],
+)
 
 filegroup(
     name = "bundle_files",

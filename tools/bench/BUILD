@@ -161,16 +161,21 @@ py_binary(
 )
 
 py_library(
-    name = "headline",
-    srcs = ["headline.py"],
+    name = "figures",
+    srcs = [
+        "headline.py",
+        "results.py",
+        "table_layouts.py",
+        "tables.py",
+    ],
 )
 
 py_binary(
     name = "publish",
     srcs = ["publish.py"],
     deps = [
+        ":figures",
         ":harness",
-        ":headline",
     ],
 )
 

@@ -2,13 +2,10 @@
 
 import re
 import statistics
-from collections.abc import Container, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-type Results = Mapping[str, Any]  # What a benchmark writes for --json.
+from tools.bench.results import Fields, Results, check, in_graph
 
-_CARD = "H100"
-_HARMLESS_FLAGS = {"json", "rounds"}
 _LINE = re.compile(r"^\| (.+?) \| (.+?) \| ([\d.]+)× \|$", re.MULTILINE)
 
 
@@ -23,16 +20,11 @@ class Source(NamedTuple):
 
     benchmark: str
     column: str
-    fields: Mapping[str, Container[Any]]
+    fields: Fields
 
     def read(self, results: Results) -> float:
-        ratios = [
-            record.get(self.column)
-            for record in results["records"]
-            if record["method"] == "graph"
-            and all(record[name] in values for name, values in self.fields.items())
-        ]
-        if not ratios or None in ratios:
+        ratios = [record.get(self.column, 0) for record in in_graph(results, self.fields)]
+        if not ratios or 0 in ratios:
             raise ValueError(f'The run of {self.benchmark} lacks "{self.column}" for {self.fields}')
         return statistics.geometric_mean(ratios)
 
@@ -82,7 +74,7 @@ def read(readme: str) -> list[Line]:
 
 def update(readme: str, results: Results) -> str:
     """Rewrites the lines that come from this benchmark."""
-    _check(results)
+    check(results, {source.benchmark for source in SOURCES.values()})
 
     def rewrite(line: re.Match[str]) -> str:
         source = SOURCES[line[1]]
@@ -91,15 +83,3 @@ def update(readme: str, results: Results) -> str:
         return line[0].replace(f"| {line[3]}", f"| {show(source.read(results))}")
 
     return _LINE.sub(rewrite, readme)
-
-
-def _check(results: Results) -> None:
-    benchmarks = sorted({source.benchmark for source in SOURCES.values()})
-    if not isinstance(results, Mapping) or results.get("benchmark") not in benchmarks:
-        raise ValueError(f"Expected what --json writes for one of {', '.join(benchmarks)}")
-    if _CARD not in results["device"]:
-        raise ValueError(f"The README's figures are for an {_CARD}, got {results['device']}")
-    if others := set(results["flags"]) - _HARMLESS_FLAGS:
-        raise ValueError(f"Expected a run of the default cases, got one with --{min(others)}")
-    if not results["is_complete"]:
-        raise ValueError("Expected a whole run, got one that was cut short")

@@ -1,4 +1,4 @@
-"""Writes the README's headline table from benchmarks' --json files, and draws its plot.
+"""Writes the manual's main tables from benchmarks' --json files, and draws the README's plot.
 
 tools/bazel run //tools/bench:publish -- [RESULTS.json...]
 """
@@ -12,7 +12,8 @@ import matplotlib
 from absl import app
 from matplotlib.figure import Figure
 
-from tools.bench import headline, report
+from tools.bench import headline, report, tables
+from tools.bench.table_layouts import TABLES
 
 
 def _draw(lines: list[headline.Line], path: Path) -> None:
@@ -35,12 +36,16 @@ def _draw(lines: list[headline.Line], path: Path) -> None:
 def main(argv: list[str]) -> None:
     root = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
     readme = (root / "README.md").read_text(encoding="utf-8")
+    page = (root / "docs/benchmarks.md").read_text(encoding="utf-8")
     for name in argv[1:]:
         try:
-            readme = headline.update(readme, json.loads(report.user_path(name).read_bytes()))
+            results = json.loads(report.user_path(name).read_bytes())
+            readme = headline.update(readme, results)
+            page = tables.update(page, TABLES, results)
         except (OSError, ValueError) as error:
             sys.exit(f"{name}: {error}")
     (root / "README.md").write_text(readme, encoding="utf-8")
+    (root / "docs/benchmarks.md").write_text(page, encoding="utf-8")
     _draw(headline.read(readme), root / "docs/headline.svg")
 
 

@@ -120,7 +120,8 @@ def _measure(case: Case) -> list[report.Record]:
         record: report.Record = {"method": method, **case._asdict(), **times}
         record |= {f"{peer} / ours": ratio for peer, ratio in ratios.items()}
         if method == "graph":
-            record["met"] = all(ratio >= _target(case, peer) for peer, ratio in ratios.items())
+            missed = [peer for peer, ratio in ratios.items() if ratio < _target(case, peer)]
+            record |= {"met": not missed, "missed": " ".join(missed)}
         records.append(record)
     return records
 

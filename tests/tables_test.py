@@ -1,0 +1,53 @@
+"""The benchmarks write the main tables of docs/benchmarks.md."""
+
+import re
+
+import pytest
+
+from tests.manual import ROOT
+from tools.bench import tables
+from tools.bench.table_layouts import TABLES
+
+PAGE = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
+
+
+def new_lines(benchmark, *records):
+    """Those with a figure."""
+    results = {"benchmark": benchmark, "records": [{"method": "graph"} | each for each in records]}
+    lines = tables.update(PAGE, TABLES, results).splitlines()
+    return [line for line in lines if line not in PAGE and re.search(r"\d\.\d", line)]
+
+
+def labels(page):
+    return [line.split("|")[1] if line.startswith("|") else line for line in page.splitlines()]
+
+
+def test_the_page_has_each_table_as_it_is_laid_out():
+    assert re.findall(r"<!-- table: (.+) -->", PAGE) == list(TABLES)
+    for table in TABLES.values():
+        results = {"benchmark": table.benchmark, "records": []}
+        assert table.write(results).splitlines()[0] in PAGE
+        assert labels(tables.update(PAGE, TABLES, results)) == labels(PAGE)
+
+
+def test_a_record_lands_in_its_cell_and_a_miss_is_bold():
+    record = {"data": "bits", "length": 10**8, "ours": 1234.4, "cub": 2000, "cub / ours": 1.62}
+    record |= {"target": 2.3, "met": False}
+    assert new_lines("sort", record | {"method": "eager", "ours": 1}, record) == [
+        "| *Target* |  |  |  | *2.3×* |",
+        "| `bits` |  |  |  | **1,234 (1.62×)** |",
+    ]
+
+
+def test_only_the_task_that_missed_is_bold():
+    record = {"kind": "p", "batch": 1, "read": 1, "copy": 2, "sample": 3, "target": 4}
+    record |= {"sample_with_logprobs": 5, "logprobs": 6, "filter_logits": 7}
+    record |= {"peer / sample": 3, "peer / logprobs": 2, "missed": "sample_with_logprobs"}
+    cells = [line.split(" | ")[1] for line in new_lines("logits", record)]
+    assert cells == ["1.0", "3.0 / 4.0", "9.0 (3.0×)", "**5.0** / 6.0", "12.0", "2.0", "7.0"]
+
+
+def test_a_run_without_a_peer_is_refused():
+    record = {"dtype": "32-bit", "shape": "1x151936", "op": "top8", "ours": 1, "torch / ours": 2}
+    with pytest.raises(ValueError, match="lacks 'flashinfer'"):
+        new_lines("stable_sort", record)
