@@ -45,6 +45,22 @@ def test_only_the_task_that_missed_is_bold():
     record |= {"peer / sample": 3, "peer / logprobs": 2, "missed": "sample_with_logprobs"}
     cells = [line.split(" | ")[1] for line in new_lines("logits", record)]
     assert cells == ["1.0", "3.0 / 4.0", "9.0 (3.0×)", "**5.0** / 6.0", "12.0", "2.0", "7.0"]
+    filtering = new_lines("logits", record | {"peer / filter_logits": 2})[-1]
+    assert filtering.startswith("| `p` | 7.0 (2.0×) |")
+
+
+def test_only_the_peer_that_was_missed_is_bold():
+    record = {"dtype": "32-bit", "shape": "1e5", "op": "sort", "met": False, "missed": "cub"}
+    record |= {"ours": 2, "torch / ours": 3, "cub": 1, "cub / ours": 0.5}
+    cells = [line.split(" | ")[1] for line in new_lines("stable_sort", record)]
+    assert cells == ["2.0 (3.00×)", "**1.0 (0.50×)**"]
+
+
+def test_a_column_for_several_batches_names_its_own():
+    records = [{"n": 128, "k": 2048, "m": m, "ours": 3, "cublas / ours": 2} for m in [1, 16_294]]
+    assert new_lines("linear", *records) == [
+        "| 128 × 2048 | 3.0 (2.00×) |  |  |  |  | 16,294: 3.0 (2.00×) |"
+    ]
 
 
 def test_a_run_without_a_peer_is_refused():
