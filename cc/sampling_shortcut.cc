@@ -31,13 +31,6 @@ bool IsReadyTensor(py::handle value, const TensorView& rows, bool allow_floats) 
           (allow_floats && view->has(Dtype::kFloat32)));
 }
 
-bool IsInt64(py::handle value) {
-  if (!PyLong_CheckExact(value.ptr())) return false;
-  int overflow;
-  PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
-  return overflow == 0;
-}
-
 // These three give a null object for a value that is not ready.
 py::object ReadyTopK(py::object value, const TensorView& rows) {
   if (value.is_none()) return py::int_(0);

@@ -36,6 +36,8 @@ class TensorView {
   int64_t size(int axis) const { return view_.shape[axis]; }
   int64_t stride(int axis) const { return view_.strides[axis]; }
   Dtype dtype() const;
+  DLDataType any_dtype() const { return view_.dtype; }
+  DLDevice any_device() const { return view_.device; }
   bool has(Dtype dtype) const;
   bool shares_device(const TensorView& other) const;
   // As a 0-d tensor has too.

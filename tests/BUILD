@@ -156,6 +156,8 @@ pytest_file(
 
 pytest_file(name = "randomness_test")
 
+pytest_file(name = "repeats_test")
+
 pytest_file(
     name = "sample_cut_test",
     cpu = False,

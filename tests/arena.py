@@ -6,6 +6,8 @@ from unittest import mock
 
 import torch
 
+from sortilege import _allocation
+
 _GUARD_BYTES = 512  # Also what PyTorch's allocator aligns to.
 _GUARD = 0x5A
 _current = threading.local()
@@ -45,7 +47,7 @@ class Arena:
 
 @contextlib.contextmanager
 def diverting_allocations():
-    """Replaces the two functions with which the package makes results, copies and scratch."""
+    """Replaces the functions with which the package makes results, copies and scratch."""
 
     def diverted(allocate):
         def allocate_in_arena(*arguments, **options):
@@ -55,6 +57,7 @@ def diverting_allocations():
         return allocate_in_arena
 
     with (
+        mock.patch.object(_allocation, "empty", diverted(_allocation.empty)),
         mock.patch.object(torch, "empty_like", diverted(torch.empty_like)),
         mock.patch.object(torch.Tensor, "new_empty", diverted(torch.Tensor.new_empty)),
     ):

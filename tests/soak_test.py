@@ -54,6 +54,8 @@ class Program:
 
         # Inputs and guards are expected to stay as they were before any call.
         self._expected, self._checked = self._before.clone(), torch.ones_like(self._before).bool()
+        for call in self.calls:
+            call.run()  # The first of its kind allocates more.
         results = self._run(after_call=lambda: self.faults.item())
         for span in arena.spans[self._inputs :]:
             self._checked[span] = False
@@ -94,6 +96,7 @@ def test_a_round_repeats_each_function(device):
 @pytest.mark.gpu
 def test_results_and_scratch_come_from_the_arena():
     x, arena = torch.randn(10**5, device="cuda"), Arena(2**26, "cuda")
+    sl.sort(x)
     with arena.serving():
         assert all(map(arena.holds, sl.sort(x)))
     assert len(arena.spans) == 3
@@ -109,7 +112,7 @@ def test_a_round_finds_a_wrong_element(device, fault):
             place, step = {"result": (result, 0), "input": (self.input, 0)}.get(
                 fault, (scratch, -1 if fault == "before" else 8)
             )
-            if next(steps) == 2:
+            if next(steps) == 3:
                 place.as_strided([], [], place.storage_offset() + step).fill_(-1)
             return result
 

@@ -362,11 +362,17 @@ def test_peak_memory_is_within_pytorchs(shape, dtype):
         for function in [sl.sort, sl.argsort, sl.sort_values]:
             assert peak_bytes(lambda: function(view, dim)) <= limit  # noqa: B023
         length = view.shape[dim]
-        for k in [length // 3, length // 2, length * 3 // 4, length - 1]:
-            # Its results are contiguous, so it may have to move what torch.sort leaves in place.
-            is_moved = k > length // 2 > 2048 and not (dim == -1 and view.is_contiguous())
-            own_limit = peak_bytes(lambda: view.topk(k, dim)) if is_moved else 0  # noqa: B023
-            assert peak_bytes(lambda: sl.topk(view, k, dim)) <= max(limit, own_limit)  # noqa: B023
+        for k in [length // 3, length // 2, length * 3 // 4, length - 1, length]:
+            assert peak_bytes(lambda: sl.topk(view, k, dim)) <= limit  # noqa: B023
+
+
+@each_width
+@pytest.mark.parametrize("shape", [(3, 5000), (2, 30_001, 5), (1, 9000, 2)])
+def test_most_of_each_row_from_a_layout_that_is_copied_in_halves(shape, dtype):
+    x = torch.randn(shape, device="cuda").to(dtype)
+    for view, dim in [(x, 1), (x[:, 1:], 1), (x.movedim(1, 0), 0)]:
+        for k in [view.shape[dim] * 3 // 4, view.shape[dim]]:
+            assert_first(sl.topk(view, k, dim), view, k, dim, descending=True)
 
 
 def test_the_binding_refuses_what_would_reach_outside_a_tensor():

@@ -13,6 +13,9 @@ def are_plain(values: tuple[object, ...], records_gradients: bool, /) -> bool: .
 def may_overlap(out: Tensor, others: tuple[object, ...], /) -> bool:
     """Whether the address range of `out` meets that of any tensor among the others."""
 
+def signature(values: tuple[object, ...], records_gradients: bool, /) -> bytes | None:
+    """None unless each is a plain tensor, an int64, an ASCII string, a bool, a dtype or None."""
+
 def ready_filters(
     rows: object,
     given: tuple[object, ...],

@@ -8,7 +8,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sortilege import _checks, _kernels, _library, _linear_gradients, _linear_shards, _paths
+from sortilege import (
+    _allocation,
+    _checks,
+    _kernels,
+    _library,
+    _linear_gradients,
+    _linear_shards,
+    _paths,
+)
+from sortilege._repeats import Launch, prepared_once
 from sortilege.portable import linear as portable
 
 _GATES = {None: 0, "silu": 1, "gelu_tanh": 2}  # As in cuda/linear/linear.h.
@@ -66,23 +75,36 @@ def _new_linear(
     residual: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    *batch, _ = x.shape
-    if out_dtype is None:
-        return x.new_empty(*batch, weight.shape[0])  # PyTorch parses this sooner.
-    return x.new_empty(*batch, weight.shape[0], dtype=out_dtype)
+    return x.new_empty(*x.shape[:-1], weight.shape[0], dtype=out_dtype)
 
 
-def _linear(
+def prepare_linear(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
     residual: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
-) -> Tensor:
+) -> Launch:
     _check_sizes(x, weight)
-    if not _paths.has_kernel(x, _paths.LINEAR_DTYPES):
-        return portable.linear(x, weight, bias, residual, out_dtype or x.dtype)
-    return _launch(_new_linear(x, weight, bias, residual, out_dtype), x, weight, bias, residual)
+    dtype = out_dtype or x.dtype
+    has_kernel = _paths.has_kernel(x, _paths.LINEAR_DTYPES)
+    layout = _allocation.layout_of(_new_linear(x, weight, out_dtype=dtype)) if has_kernel else None
+
+    def linear(
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        residual: Tensor | None = None,
+        *_: object,
+    ) -> Tensor:
+        if layout is None:
+            return portable.linear(x, weight, bias, residual, dtype)
+        return _launch(_allocation.empty(x, layout), x, weight, bias, residual)
+
+    return linear
+
+
+_linear = prepared_once(prepare_linear)
 
 
 def _linear_into(
@@ -111,17 +133,27 @@ def _new_gated(x: Tensor, weight: Tensor, activation: str = "silu") -> Tensor:
     return x.new_empty(*batch, weight.shape[0] // 2)
 
 
-def _gated_linear(x: Tensor, weight: Tensor, activation: str = "silu") -> Tensor:
+def prepare_gated(x: Tensor, weight: Tensor, activation: str = "silu") -> Launch:
     _check_sizes(x, weight)
     if not _paths.has_kernel(x, _paths.LINEAR_DTYPES):
-        return portable.gated_linear(x, weight, activation)
+        return lambda x, weight, *_: portable.gated_linear(x, weight, activation)
+    if weight.shape[0] // 2 % _kernels.GATE_RUN != 0:
+        return lambda x, weight, *_: _gate_with_padding(x, weight, activation)
+    layout = _allocation.layout_of(_new_gated(x, weight))
+    return lambda x, weight, *_: _launch(
+        _allocation.empty(x, layout), x, weight, None, None, activation
+    )
+
+
+_gated_linear = prepared_once(prepare_gated)
+
+
+def _gate_with_padding(x: Tensor, weight: Tensor, activation: str) -> Tensor:
     half = weight.shape[0] // 2
-    if missing := -half % _kernels.GATE_RUN:
-        padded = F.pad(torch.unflatten(weight, 0, (2, half)), (0, 0, 0, missing)).flatten(0, 1)
-        return _gated_linear(x, padded, activation)[..., :half].clone(
-            memory_format=torch.contiguous_format
-        )
-    return _launch(_new_gated(x, weight), x, weight, None, None, activation)
+    padding = 0, 0, 0, -half % _kernels.GATE_RUN
+    padded = F.pad(torch.unflatten(weight, 0, (2, half)), padding).flatten(0, 1)
+    wide: Tensor = _gated_linear(x, padded, activation)
+    return wide[..., :half].clone(memory_format=torch.contiguous_format)
 
 
 linear = _library.register(

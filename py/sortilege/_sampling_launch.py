@@ -5,18 +5,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sortilege import _checks, _kernels, _paths
+from sortilege import _allocation, _checks, _kernels, _paths
 from sortilege._sampling_types import Draw, DrawSettings, FilterValues, Scores
 from sortilege.portable import sampling as portable
 
 
 def new_tokens(rows: Tensor, *_: Any) -> Tensor:
-    return rows.new_empty(rows.shape[0], dtype=torch.int64)
+    return _allocation.empty(rows, ((rows.shape[0],), (1,), torch.int64))
 
 
 def new_logprobs(logits: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    logprobs = logits.new_empty(logits.shape[0], dtype=torch.float32)
-    return logprobs, torch.empty_like(logprobs)
+    layout = (logits.shape[0],), (1,), torch.float32
+    return _allocation.empty(logits, layout), _allocation.empty(logits, layout)
 
 
 def new_filtered(logits: Tensor, *_: Any) -> Tensor:

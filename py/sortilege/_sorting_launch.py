@@ -5,7 +5,8 @@ import functools
 import torch
 from torch import Tensor
 
-from sortilege import _checks, _kernels
+from sortilege import _allocation, _checks, _kernels
+from sortilege._repeats import Launch
 
 type Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and whether in order.
 
@@ -40,7 +41,8 @@ def _stable_plan_for(
 
 
 def _scratch(x: Tensor, nbytes: int) -> Tensor | None:
-    return x.new_empty(nbytes // torch.int32.itemsize, dtype=torch.int32) if nbytes else None
+    words = nbytes // torch.int32.itemsize
+    return _allocation.empty(x, ((words,), (1,), torch.int32)) if words else None
 
 
 def _has_whole_rows(x: Tensor, dim: int) -> bool:
@@ -98,36 +100,66 @@ def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor)
         _put_back(result, out, dim)
 
 
-def sort(
-    x: Tensor, dim: int, rows: Rows, descending: bool, values: Tensor | None, indices: Tensor
-) -> None:
-    """Fills new outputs that are not empty, and have the same strides and no gaps.
+def sorter(
+    x: Tensor,
+    dim: int,
+    rows: Rows,
+    descending: bool,
+    values: Tensor | None,
+    indices: Tensor,
+    *,
+    halves_copies: bool = False,
+) -> Launch:
+    """What sorts a tensor like `x` into new ones like `values` and `indices`, and returns both.
 
-    They are contiguous, or else come of `empty_like(x)`.
+    Those are not empty, and have the same strides. They are contiguous, or come of `empty_like(x)`.
+    With `halves_copies`, rows that have to be copied go half at a time.
     """
     is_strided = indices.stride(dim) > 1 or x.stride(dim) > 1
     plan = _stable_plan_for(x.device, x.dtype, x.numel(), rows, True, is_strided)
     is_alike = x.is_contiguous() if indices.is_contiguous() else x.stride() == indices.stride()
-    if plan.takes_any_layout or (is_alike and not is_strided):
-        plan.run(x, values, indices, dim, descending, _scratch(x, plan.scratch_bytes))
-    else:
-        _sort_whole_rows(plan, x, dim, descending, values, indices)
+    needs_copies = not plan.takes_any_layout and (is_strided or not is_alike)
+    cut_axis = _longest_other_axis(x, dim) if needs_copies and halves_copies else None
+    values_layout = None if values is None else _allocation.layout_of(values)
+    indices_layout = _allocation.layout_of(indices)
+    run, scratch_bytes = plan.run, plan.scratch_bytes
+
+    def sort(x: Tensor, *_: object) -> tuple[Tensor | None, Tensor]:
+        values = values_layout and _allocation.empty(x, values_layout)
+        indices = _allocation.empty(x, indices_layout)
+        if not needs_copies:
+            run(x, values, indices, dim, descending, _scratch(x, scratch_bytes))
+        elif cut_axis is None or values is None:
+            _sort_whole_rows(x, values, indices, dim, rows, descending, is_strided)
+        else:
+            halves = [each.chunk(2, cut_axis) for each in (x, values, indices)]
+            for half, *outs in zip(*halves, strict=True):
+                _sort_whole_rows(half, outs[0], outs[1], dim, rows, descending, is_strided)
+        return values, indices
+
+    return sort
+
+
+def _longest_other_axis(x: Tensor, dim: int) -> int | None:
+    return max(set(range(x.dim())) - {dim % x.dim()}, key=x.size, default=None)
 
 
 def _sort_whole_rows(
-    plan: _kernels.StableSortPlan,
     x: Tensor,
-    dim: int,
-    descending: bool,
     values: Tensor | None,
     indices: Tensor,
+    dim: int,
+    rows: Rows,
+    descending: bool,
+    is_strided: bool,
 ) -> None:
+    plan = _stable_plan_for(x.device, x.dtype, x.numel(), rows, True, is_strided)
     outs = [indices] if values is None else [values, indices]
     targets = [out.movedim(dim, -1) for out in outs]
     results = [out if out.is_contiguous() else out.new_empty(out.shape) for out in targets]
     whole_values = None if values is None else results[0]
-    rows = _whole_rows(x, dim)
-    plan.run(rows, whole_values, results[-1], -1, descending, _scratch(x, plan.scratch_bytes))
+    whole = _whole_rows(x, dim)
+    plan.run(whole, whole_values, results[-1], -1, descending, _scratch(x, plan.scratch_bytes))
     for out, target, result in zip(outs, targets, results, strict=True):
         if result is not target:
             _put_back(result, out, dim)

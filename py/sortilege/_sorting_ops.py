@@ -11,6 +11,7 @@ from torch import Tensor
 
 from sortilege import _library, _paths
 from sortilege import _sorting_launch as launch
+from sortilege._repeats import Launch, prepared_once
 from sortilege.portable import sorting as portable
 
 MAX_LENGTH = 2**31 - 1
@@ -57,7 +58,7 @@ def _new_top(
         return _new_sorted(x)
     shape = list(x.shape)
     shape[dim] = k
-    values = x.new_empty(*shape)  # A list takes longer to parse.
+    values = x.new_empty(shape)
     return values, _new_indices(values)
 
 
@@ -79,39 +80,51 @@ def _sort_values_into(out: Tensor, x: Tensor, dim: int = -1, descending: bool = 
     torch.autograd.graph.increment_version(out)
 
 
-def _argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+def prepare_argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Launch:
     length = _checked_length(x, dim)
-    if length == 1:
-        return _new_indices(x).zero_()
     if not _has_kernel(x, length):
-        return _laid_out_like(x, portable.stable_order(x, dim, descending))
-    indices = _new_indices(x)
-    launch.sort(x, dim, (length, length, True), descending, None, indices)
-    return indices
+        return lambda x, *_: _portable_argsort(x, dim, length, descending)
+    sort = launch.sorter(x, dim, (length, length, True), descending, None, _new_indices(x))
+    return lambda x, *_: sort(x)[1]
 
 
-def _sort(x: Tensor, dim: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:
+def prepare_sort(x: Tensor, dim: int = -1, descending: bool = False) -> Launch:
     length = _checked_length(x, dim)
-    if length == 1:
-        return x.clone(), _argsort(x, dim)
     if not _has_kernel(x, length):
-        values, indices = portable.sort(x, dim, descending)
-        return _laid_out_like(x, values), _laid_out_like(x, indices)
-    values, indices = _new_sorted(x)
-    launch.sort(x, dim, (length, length, True), descending, values, indices)
-    return values, indices
+        return lambda x, *_: _portable_sort(x, dim, length, descending)
+    return launch.sorter(x, dim, (length, length, True), descending, *_new_sorted(x))
 
 
-def _topk(
+def prepare_topk(
     x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
-) -> tuple[Tensor, Tensor]:
+) -> Launch:
     length = _checked_length(x, dim)
     if not 0 <= k <= length:
         raise ValueError(f"k must be from 0 to the size of dim, which is {length}, got {k}")
-    if k != 0 and _has_kernel(x, length):
-        values, indices = _new_top(x, k, dim)
-        launch.sort(x, dim, (length, k, sorted), largest, values, indices)
-        return values, indices
+    if k == 0 or not _has_kernel(x, length):
+        return lambda x, *_: _portable_topk(x, k, dim, length, largest)
+    # Copies of all the rows and of so many results would take more memory than torch.sort.
+    keeps_most = k > length // 2
+    rows = length, k, sorted
+    return launch.sorter(x, dim, rows, largest, *_new_top(x, k, dim), halves_copies=keeps_most)
+
+
+def _portable_argsort(x: Tensor, dim: int, length: int, descending: bool) -> Tensor:
+    if length == 1:
+        return _new_indices(x).zero_()
+    return _laid_out_like(x, portable.stable_order(x, dim, descending))
+
+
+def _portable_sort(x: Tensor, dim: int, length: int, descending: bool) -> tuple[Tensor, Tensor]:
+    if length == 1:
+        return x.clone(), _new_indices(x).zero_()
+    values, indices = portable.sort(x, dim, descending)
+    return _laid_out_like(x, values), _laid_out_like(x, indices)
+
+
+def _portable_topk(
+    x: Tensor, k: int, dim: int, length: int, largest: bool
+) -> tuple[Tensor, Tensor]:
     if k == 0 and x.dim() != 0:
         return _new_top(x, k, dim)
     if length == 1:
@@ -146,9 +159,15 @@ def _backward(ctx: Any, gradient: Tensor, _: Tensor | None) -> tuple[Tensor | No
 
 _BY_INDICES = (_save_indices, _backward)
 
-sort = _library.register("sort", f"({_SORT}) -> {_BOTH}", _sort, _new_sorted, _BY_INDICES)
-argsort = _library.register("argsort", f"({_SORT}) -> Tensor", _argsort, _new_indices)
-topk = _library.register("topk", f"({_TOPK}) -> {_BOTH}", _topk, _new_top, _BY_INDICES)
+sort = _library.register(
+    "sort", f"({_SORT}) -> {_BOTH}", prepared_once(prepare_sort), _new_sorted, _BY_INDICES
+)
+argsort = _library.register(
+    "argsort", f"({_SORT}) -> Tensor", prepared_once(prepare_argsort), _new_indices
+)
+topk = _library.register(
+    "topk", f"({_TOPK}) -> {_BOTH}", prepared_once(prepare_topk), _new_top, _BY_INDICES
+)
 sort_values = _library.register(
     "sort_values",
     f"({_SORT}) -> Tensor",

@@ -1,11 +1,12 @@
 """Linear layers, as functions."""
 
-from typing import Literal
+from typing import Any, Literal, TypeGuard
 
 import torch
 from torch import Tensor
 
 from sortilege import _checks, _linear_ops
+from sortilege._repeats import checked_once
 from sortilege.portable.linear import ACTIVATIONS
 
 
@@ -35,29 +36,21 @@ def linear(
     Returns:
         A tensor of shape `[..., N]`.
     """
-    device, features = _check_factors(x, weight)
-    if bias is not None:
-        _checks.check_like("bias", bias, (features,), device)
-    if residual is not None:
-        _checks.check_like("residual", residual, (*x.shape[:-1], features), device)
     if autocast := _autocast_dtype(x):
-        x, weight = _lowered(x, autocast), _lowered(weight, autocast)
-        bias = None if bias is None else _lowered(bias, autocast)
-        if residual is not None and residual.dtype in _LOWERED_DTYPES:
+        x, weight, bias = (
+            _lowered(x, autocast),
+            _lowered(weight, autocast),
+            _lowered(bias, autocast),
+        )
+        if _can_be_lowered(residual):
             out_dtype = out_dtype or torch.promote_types(residual.dtype, autocast)
             residual = residual.float() if out_dtype == torch.float32 else residual
-
-    dtype = x.dtype if out_dtype is None else _result_dtype(x, out_dtype)
-    _checks.check_dtype("weight", weight, x.dtype, "x")
-    if bias is not None:
-        _checks.check_dtype("bias", bias, x.dtype, "x")
-    if residual is not None:
-        _checks.check_dtype("residual", residual, dtype, "the result")
     if out is None:
-        result: Tensor = _linear_ops.linear(x, weight, bias, residual, out_dtype)
+        result: Tensor = _linear(x, weight, bias, residual, out_dtype)
         return result
 
-    _checks.check_out(out, (*x.shape[:-1], features), dtype, device)
+    _check_linear(x, weight, bias, residual, out_dtype)
+    _checks.check_out(out, (*x.shape[:-1], weight.shape[0]), out_dtype or x.dtype, x.device)
     if _checks.may_need_gradient(out, x, weight, bias, residual):
         raise ValueError("out must be None when it or an input needs a gradient, got a tensor")
     _linear_ops.linear_into(out, x, weight, bias, residual)
@@ -79,19 +72,40 @@ def gated_linear(
     Returns:
         A tensor of shape `[..., H]`.
     """
+    if autocast := _autocast_dtype(x):
+        x, weight = _lowered(x, autocast), _lowered(weight, autocast)
+    result: Tensor = _gated_linear(x, weight, activation)
+    return result
+
+
+_LOWERED_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def _check_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    out_dtype: torch.dtype | None,
+) -> tuple[Any, ...]:
+    device, features = _check_factors(x, weight)
+    if bias is not None:
+        _checks.check_like("bias", bias, (features,), device)
+        _checks.check_dtype("bias", bias, x.dtype, "x")
+    dtype = x.dtype if out_dtype is None else _result_dtype(x, out_dtype)
+    if residual is not None:
+        _checks.check_like("residual", residual, (*x.shape[:-1], features), device)
+        _checks.check_dtype("residual", residual, dtype, "the result")
+    return x, weight, bias, residual, out_dtype
+
+
+def _check_gated(x: Tensor, weight: Tensor, activation: str) -> tuple[Tensor, Tensor, str]:
     _, features = _check_factors(x, weight)
     if features % 2 != 0:
         raise ValueError(f"weight must have shape [2 * H, K], got {list(weight.shape)}")
     if not isinstance(activation, str) or activation not in ACTIVATIONS:
         raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, got {activation!r}")
-    if autocast := _autocast_dtype(x):
-        x, weight = _lowered(x, autocast), _lowered(weight, autocast)
-    _checks.check_dtype("weight", weight, x.dtype, "x")
-    result: Tensor = _linear_ops.gated_linear(x, weight, activation)
-    return result
-
-
-_LOWERED_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+    return x, weight, activation
 
 
 def _check_factors(x: Tensor, weight: Tensor) -> tuple[torch.device, int]:
@@ -107,6 +121,7 @@ def _check_factors(x: Tensor, weight: Tensor) -> tuple[torch.device, int]:
             f"x must have shape [..., {weight_shape[1]}] to fit a weight of shape "
             f"{list(weight_shape)}, got {list(x_shape)}"
         )
+    _checks.check_dtype("weight", weight, x.dtype, "x")
     _checks.refuse_forward_mode("linear layers have")
     return device, weight_shape[0]
 
@@ -117,11 +132,21 @@ def _result_dtype(x: Tensor, out_dtype: torch.dtype) -> torch.dtype:
     raise TypeError(f"out_dtype must be None, {x.dtype} or torch.float32, got {out_dtype!r}")
 
 
-def _autocast_dtype(x: Tensor) -> torch.dtype | None:
+def _autocast_dtype(x: object) -> torch.dtype | None:
+    if not _can_be_lowered(x):
+        return None
     kind = "cuda" if x.is_cuda else x.device.type
-    is_enabled = kind != "meta" and torch.is_autocast_enabled(kind) and x.dtype in _LOWERED_DTYPES
+    is_enabled = kind != "meta" and torch.is_autocast_enabled(kind)
     return torch.get_autocast_dtype(kind) if is_enabled else None
 
 
-def _lowered(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    return tensor.to(dtype) if tensor.dtype in _LOWERED_DTYPES else tensor
+def _can_be_lowered(value: object) -> TypeGuard[Tensor]:
+    return isinstance(value, Tensor) and value.dtype in _LOWERED_DTYPES
+
+
+def _lowered(value: Any, dtype: torch.dtype) -> Any:
+    return value.to(dtype) if _can_be_lowered(value) else value
+
+
+_linear = checked_once(_check_linear, _linear_ops.prepare_linear, _linear_ops.linear)
+_gated_linear = checked_once(_check_gated, _linear_ops.prepare_gated, _linear_ops.gated_linear)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from sortilege import _checks, _sorting_ops
+from sortilege._repeats import checked_once
 
 _DTYPES = (
     *(torch.float32, torch.float16, torch.bfloat16, torch.float64),
@@ -29,16 +30,14 @@ def sort(
     Returns:
         The `values` and their int64 `indices`, both laid out like `x`.
     """
-    dim = _check_sort(x, dim, descending, stable)
-    return torch.return_types.sort(_sorting_ops.sort(x, dim, descending))
+    return torch.return_types.sort(_sort(x, dim, descending, stable))
 
 
 def argsort(
     x: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = True
 ) -> Tensor:
     """Returns the indices of `sort`, which takes the same arguments."""
-    dim = _check_sort(x, dim, descending, stable)
-    indices: Tensor = _sorting_ops.argsort(x, dim, descending)
+    indices: Tensor = _argsort(x, dim, descending, stable)
     return indices
 
 
@@ -59,11 +58,7 @@ def topk(
     Returns:
         The `values` and their int64 `indices`, both contiguous.
     """
-    dim = _check_input(x, dim)
-    _check_flag("largest", largest)
-    _check_flag("sorted", sorted)
-    k = _checks.as_int64("k", k)
-    return torch.return_types.topk(_sorting_ops.topk(x, k, dim, largest, sorted))
+    return torch.return_types.topk(_topk(x, k, dim, largest, sorted))
 
 
 def sort_values(
@@ -83,7 +78,7 @@ def sort_values(
     Returns:
         A contiguous tensor of the shape and dtype of `x`, or else `out`.
     """
-    dim = _check_sort(x, dim, descending, None)
+    x, dim, descending = _check_sort(x, dim, descending, None)
     if out is not None:
         _checks.check_out(out, x.shape, x.dtype, x.device)
         if _checks.may_need_gradient(out, x):
@@ -99,11 +94,22 @@ def _check_flag(name: str, flag: object) -> None:
         raise TypeError(f"{name} must be a bool, got {type(flag).__name__}")
 
 
-def _check_sort(x: Tensor, dim: int, descending: bool, stable: bool | None) -> int:
+def _check_sort(
+    x: Tensor, dim: int, descending: bool, stable: bool | None
+) -> tuple[Tensor, int, bool]:
     _check_flag("descending", descending)
     if stable is not None:
         _check_flag("stable", stable)
-    return _check_input(x, dim)
+    return x, _check_input(x, dim), descending
+
+
+def _check_topk(
+    x: Tensor, k: int, dim: int, largest: bool, sorted: bool
+) -> tuple[Tensor, int, int, bool, bool]:
+    dim = _check_input(x, dim)
+    _check_flag("largest", largest)
+    _check_flag("sorted", sorted)
+    return x, _checks.as_int64("k", k), dim, largest, sorted
 
 
 def _check_input(x: Tensor, dim: int) -> int:
@@ -117,3 +123,8 @@ def _check_input(x: Tensor, dim: int) -> int:
         raise ValueError(f"dim must be from {-rank} to {rank - 1}, got {dim}")
     _checks.refuse_forward_mode("sorting has")
     return dim if dim < 0 else dim - rank
+
+
+_sort = checked_once(_check_sort, _sorting_ops.prepare_sort, _sorting_ops.sort)
+_argsort = checked_once(_check_sort, _sorting_ops.prepare_argsort, _sorting_ops.argsort)
+_topk = checked_once(_check_topk, _sorting_ops.prepare_topk, _sorting_ops.topk)

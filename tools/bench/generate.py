@@ -2,7 +2,9 @@
 
 import copy
 import functools
+import operator
 from collections.abc import Callable
+from statistics import median
 from typing import Any
 
 import torch
@@ -32,7 +34,7 @@ _PROMPT_TOKENS = 128
 # With a static cache, transformers compiles the model and replays it as a CUDA graph.
 _WAYS: dict[str, dict[str, Any]] = {
     "graph": {"max_new_tokens": 128, "cache_implementation": "static"},
-    "eager": {"max_new_tokens": 32},
+    "eager": {"max_new_tokens": 16},
 }
 _TARGETS = {"graph": 1.1, "eager": 1.0}
 _WARM_UP_CALLS = 2
@@ -76,13 +78,15 @@ def _measure(case: tuple[str, int]) -> list[report.Record]:
         ]:
             call = functools.partial(run, prompts, **settings)
             timers[f"{method} {contender}"] = _checked_timer(call, shape)
-    times = timing.alternate(timers)
+    times = timing.take_turns(timers)
 
     records = []
     for method in _METHODS.value:
+        our_times, stock_times = times[f"{method} ours"], times[f"{method} stock"]
         tokens = batch * _WAYS[method]["max_new_tokens"]
-        rate, stock_rate = (tokens / times[f"{method} {who}"] * 1e6 for who in ["ours", "stock"])
-        ratio, target = rate / stock_rate, _TARGETS[method]
+        rate, stock_rate = (tokens / median(each) * 1e6 for each in [our_times, stock_times])
+        # The host's speed swings by more than the difference, so neighbours in time are compared.
+        ratio, target = median(map(operator.truediv, stock_times, our_times)), _TARGETS[method]
         record: report.Record = {"method": method, "model": name, "batch": batch}
         record |= {"our tokens/s": rate, "stock tokens/s": stock_rate, "ratio": ratio}
         records.append(record | {"target": target, "met": ratio >= target})

@@ -39,15 +39,19 @@ def over[Input](inputs: list[Input], function: Callable[[Input], object]) -> Cal
     return lambda call: function(inputs[call])
 
 
-def alternate(measurements: Mapping[str, Callable[[], float]]) -> dict[str, float]:
-    """Medians over rounds that run forwards and backwards in turn, since clocks drift."""
+def take_turns(measurements: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+    """Each one's time in each round. Those run forwards and backwards, since clocks drift."""
     samples: dict[str, list[float]] = {name: [] for name in measurements}
     order = list(measurements)
     for _ in range(ROUNDS.value):
         for name in order:
             samples[name].append(measurements[name]())
         order.reverse()
-    return {name: statistics.median(values) for name, values in samples.items()}
+    return samples
+
+
+def alternate(measurements: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    return {name: statistics.median(times) for name, times in take_turns(measurements).items()}
 
 
 def _device_time(work: Callable[[], object]) -> float:

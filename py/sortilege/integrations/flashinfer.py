@@ -209,7 +209,7 @@ def top_p_renorm_probs(
     """The probabilities that top-p keeps scaled to sum to 1, and zeros for the others."""
     _checks.check_rows("probs", probs)
     logits = probs.float().log()
-    return _scale_to_one(sl.filter_logits(logits, top_p=top_p, out=logits).exp_())
+    return sl.filter_logits(logits, top_p=top_p, out=logits).softmax(-1)
 
 
 def _scale_to_one(weights: Tensor) -> Tensor:
