@@ -35,6 +35,7 @@ pybind_library(
     deps = [
         ":plain",
         ":tensor",
+        "//cuda/sampling:renormalise",
         "//cuda/sampling:sample",
     ],
 )

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cc/tensor.h"
+#include "cuda/sampling/renormalise.h"
 #include "cuda/sampling/sample.h"
 
 namespace sortilege {
@@ -44,11 +45,14 @@ bool HasContiguousRows(const TensorView& matrix) {
   return matrix.rank() == 2 && (matrix.stride(1) == 1 || matrix.size(1) == 1);
 }
 
+bool IsWithinLimits(const TensorView& rows) {
+  return HasContiguousRows(rows) && rows.size(0) <= sampling::kMaxRows && rows.size(1) >= 1 &&
+         rows.size(1) <= sampling::kMaxVocabulary;
+}
+
 // `filters` is a Filters of py/sortilege/_sampling_types.py.
 void SetInput(const TensorView& rows, const py::tuple& filters, SampleArguments& arguments) {
-  Require(HasContiguousRows(rows) && rows.size(0) <= sampling::kMaxRows && rows.size(1) >= 1 &&
-              rows.size(1) <= sampling::kMaxVocabulary,
-          "a matrix of contiguous rows, within the size limits");
+  Require(IsWithinLimits(rows), "a matrix of contiguous rows, within the size limits");
   arguments.values = rows.data();
   arguments.dtype = rows.dtype();
   arguments.rows = rows.size(0);
@@ -106,11 +110,25 @@ void RunSampler(py::handle rows_tensor, bool are_logits, const py::tuple& filter
   device.Launch([&](cudaStream_t stream) { return sampling::Sample(arguments, stream); });
 }
 
+void RunRenormalise(py::handle rows_tensor, bool are_logarithms) {
+  const TensorView rows(rows_tensor);
+  Require(IsWithinLimits(rows) && (rows.size(0) == 1 || rows.stride(0) == rows.size(1)),
+          "a contiguous matrix, within the size limits");
+  Require(rows.has(Dtype::kFloat32) || (!are_logarithms && ElementBytes(rows.dtype()) == 2),
+          "float32 logarithms, or probabilities");
+  const sampling::FilteredRows filtered = {rows.data(), rows.dtype(), are_logarithms,
+                                           int(rows.size(0)), int(rows.size(1))};
+  DeviceScope(rows.device()).Launch([&](cudaStream_t stream) {
+    return sampling::Renormalise(filtered, stream);
+  });
+}
+
 }  // namespace
 
 void BindSampling(py::module_& module) {
   module.attr("MAX_ROWS") = sampling::kMaxRows;
   module.attr("MAX_VOCABULARY") = sampling::kMaxVocabulary;
+  module.def("renormalise", &RunRenormalise);
   module.def("run_sampler", &RunSampler, py::arg("rows"), py::arg("are_logits"), py::arg("filters"),
              py::arg("draw"), py::arg("scores"), py::arg("filtered"),
              py::arg("routes") = py::none(), py::arg("cluster_blocks") = 0);

@@ -156,6 +156,28 @@ def test_masks_and_renormalised_probabilities(device, dtype):
             torch.testing.assert_close(result[row], (kept / kept.sum()).to(result.dtype))
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("vocabulary", [1, 33, 10_240, 10_241, 81_921, 151_936])
+def test_each_row_is_renormalised_by_itself(device, dtype, vocabulary):
+    probs = torch.rand(2, 3, vocabulary, device=device).add_(0.01).to(dtype)
+    probs[0, 1, -1], probs[1, 0] = torch.nan, 0
+    probs[1, 1, 1:2] = -1
+    for k in [0, 3]:
+        kept = sl.filter_logits(probs, top_k=k).double().clamp(min=0)
+        expected = (kept / kept.sum(-1, keepdim=True)).to(dtype)
+        result = fi.top_k_renorm_probs(probs, k)
+        torch.testing.assert_close(result, expected, equal_nan=True, rtol=2**-7, atol=2**-24)
+    assert fi.top_k_renorm_probs(probs[1, 2], 3).equal(result[1, 2])
+
+    for rows in [probs[:, 2], probs[:, 2].T.contiguous().T]:
+        expected = rows.double() / rows.double().sum(-1, keepdim=True)
+        torch.testing.assert_close(
+            fi.top_p_renorm_probs(rows, 1), expected.float(), rtol=1e-5, atol=0
+        )
+    assert fi.top_p_renorm_probs(probs[0, :0], 0.5).shape == (0, vocabulary)
+
+
 def test_top_k_tells_neighbouring_probabilities_apart(device):
     probs = (torch.arange(100, dtype=torch.int32, device=device) + 0x30000000).view(torch.float32)
     assert fi.top_k_renorm_probs(probs[None], 3)[0].nonzero().flatten().tolist() == [97, 98, 99]

@@ -352,6 +352,8 @@ def test_short_rows_take_no_memory_but_their_results(dtype):
         (200, 20_000),
         (4096, 1000),
         (5, 10**6),
+        (13, 10**6),
+        (2, 7 * 10**6),
         (3, 7 * 10**6),
     ],
 )
@@ -367,12 +369,15 @@ def test_peak_memory_is_within_pytorchs(shape, dtype):
 
 
 @each_width
-@pytest.mark.parametrize("shape", [(3, 5000), (2, 30_001, 5), (1, 9000, 2)])
-def test_most_of_each_row_from_a_layout_that_is_copied_in_halves(shape, dtype):
-    x = torch.randn(shape, device="cuda").to(dtype)
+@pytest.mark.parametrize("shape", [(3, 5000), (2, 30_001, 5), (1, 9000, 2), (3, 10**6 + 1, 3)])
+def test_most_of_each_row_from_a_layout_that_is_copied(shape, dtype):
+    x = random_bits(math.prod(shape), dtype, "cuda").view(shape)
     for view, dim in [(x, 1), (x[:, 1:], 1), (x.movedim(1, 0), 0)]:
-        for k in [view.shape[dim] * 3 // 4, view.shape[dim]]:
-            assert_first(sl.topk(view, k, dim), view, k, dim, descending=True)
+        length = view.shape[dim]
+        for k, is_sorted in [(length * 3 // 4, False), (length - 1, True), (length, True)]:
+            top = sl.topk(view, k, dim, sorted=is_sorted)
+            assert top.values.is_contiguous()
+            assert_first(top, view, k, dim, descending=True, is_sorted=is_sorted)
 
 
 def test_the_binding_refuses_what_would_reach_outside_a_tensor():

@@ -52,3 +52,10 @@ cuda_library(
     srcs = ["sample.cu"],
     deps = [":arguments"] + [":" + name for name in KINDS],
 )
+
+cuda_library(
+    name = "renormalise",
+    srcs = ["renormalise.cu"],
+    hdrs = ["renormalise.h"],
+    deps = ["//cuda/common"],
+)

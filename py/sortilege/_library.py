@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._library.autograd import Info, make_autograd_impl
 from torch.autograd import forward_ad
 from torch.distributed.tensor.experimental import register_sharding
 
@@ -31,12 +32,11 @@ def register(
     torch.library.define(qualified, signature, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
     torch.library.register_fake(qualified, fake, lib=_LIBRARY)
-    if gradient:
-        save, backward = gradient
-        torch.library.register_autograd(qualified, backward, setup_context=save, lib=_LIBRARY)
-    else:
-        _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
     operator = getattr(torch.ops.sortilege, name).default
+    autograd = torch.library.fallthrough_kernel
+    if gradient:
+        autograd = _autograd_kernel(operator, run, *gradient)
+    _LIBRARY.impl(name, autograd, "Autograd", with_keyset=bool(gradient))  # type: ignore[no-untyped-call]
     if shardings:
         register_sharding(operator)(shardings)
 
@@ -46,6 +46,20 @@ def register(
         return (run if is_plain else operator)(*arguments)
 
     return call
+
+
+def _autograd_kernel(
+    operator: Any, run: Callable[..., Any], save: Callable[..., None], backward: Callable[..., Any]
+) -> Any:
+    """That of `register_autograd`, less its second trip through the dispatcher where it can."""
+    general = make_autograd_impl(operator, Info(backward, save))
+
+    def kernel(keys: Any, *arguments: Any) -> Any:
+        if is_plain_context() and are_plain(arguments):  # As when a compiled program runs.
+            return run(*arguments)
+        return general(keys, *arguments)
+
+    return kernel
 
 
 def is_plain_context() -> bool:

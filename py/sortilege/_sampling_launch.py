@@ -62,6 +62,14 @@ def filter_logits(logits: Tensor, filters: FilterValues, out: Tensor | None) -> 
     return filtered if out is None else _deliver(filtered, out)
 
 
+def renormalise(rows: Tensor, are_logarithms: bool) -> None:
+    """Turns filtered rows of any rank into probabilities, in place."""
+    if _paths.has_kernel(rows, _paths.SAMPLING_DTYPES) and rows.is_contiguous() and rows.numel():
+        _kernels.renormalise(rows.view(-1, rows.shape[-1]), are_logarithms)
+    else:
+        portable.renormalise(rows, are_logarithms)
+
+
 def _can_filter_into(out: Tensor, logits: Tensor, filters: FilterValues) -> bool:
     others = filters if _checks.is_same_view(out, logits) else (logits, *filters)
     return out.stride(1) == 1 and not _kernels.may_overlap(out, others)

@@ -116,3 +116,9 @@ logprobs = _library.register(
     _logprobs,
     fake=launch.new_logprobs,
 )
+renormalise = _library.register(
+    "renormalise",
+    "(Tensor(a!) rows, bool are_logarithms) -> ()",
+    launch.renormalise,
+    fake=lambda *_: None,
+)

@@ -1,6 +1,7 @@
 """Launches the sorting kernels, and mends the layouts that they do not take."""
 
 import functools
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -14,6 +15,9 @@ type Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and
 _MOST_TO_INTERLEAVE = 256
 # The kernel that transposes gives each matrix a block, so tiny ones could be too many for a grid.
 _LEAST_TO_TRANSPOSE = 512
+# From here on, torch.sort takes scratch for only one row. So we copy only a share of them at once.
+_LONG_ROW = 1_000_000
+_LONG_ROW_SHARES = 4
 
 
 def _multiprocessors(device: torch.device) -> int:
@@ -108,18 +112,17 @@ def sorter(
     values: Tensor | None,
     indices: Tensor,
     *,
-    halves_copies: bool = False,
+    saves_memory: bool = False,
 ) -> Launch:
     """What sorts a tensor like `x` into new ones like `values` and `indices`, and returns both.
 
     Those are not empty, and have the same strides. They are contiguous, or come of `empty_like(x)`.
-    With `halves_copies`, rows that have to be copied go half at a time.
+    With `saves_memory`, rows that have to be copied take longer, and get their values last.
     """
     is_strided = indices.stride(dim) > 1 or x.stride(dim) > 1
     plan = _stable_plan_for(x.device, x.dtype, x.numel(), rows, True, is_strided)
     is_alike = x.is_contiguous() if indices.is_contiguous() else x.stride() == indices.stride()
     needs_copies = not plan.takes_any_layout and (is_strided or not is_alike)
-    cut_axis = _longest_other_axis(x, dim) if needs_copies and halves_copies else None
     values_layout = None if values is None else _allocation.layout_of(values)
     indices_layout = _allocation.layout_of(indices)
     run, scratch_bytes = plan.run, plan.scratch_bytes
@@ -127,21 +130,30 @@ def sorter(
     def sort(x: Tensor, *_: object) -> tuple[Tensor | None, Tensor]:
         values = values_layout and _allocation.empty(x, values_layout)
         indices = _allocation.empty(x, indices_layout)
-        if not needs_copies:
-            run(x, values, indices, dim, descending, _scratch(x, scratch_bytes))
-        elif cut_axis is None or values is None:
+        if needs_copies:
             _sort_whole_rows(x, values, indices, dim, rows, descending, is_strided)
         else:
-            halves = [each.chunk(2, cut_axis) for each in (x, values, indices)]
-            for half, *outs in zip(*halves, strict=True):
-                _sort_whole_rows(half, outs[0], outs[1], dim, rows, descending, is_strided)
+            run(x, values, indices, dim, descending, _scratch(x, scratch_bytes))
         return values, indices
 
-    return sort
+    def sort_then_gather(x: Tensor, *_: object) -> tuple[Tensor, Tensor]:
+        indices = _allocation.empty(x, indices_layout)
+        shares = _LONG_ROW_SHARES if x.shape[dim] >= _LONG_ROW else 1
+        for part, out in _parts(x, indices, dim, max(x.numel() // shares, x.shape[dim])):
+            _sort_whole_rows(part, None, out, dim, rows, descending, is_strided)
+        return x.gather(dim, indices), indices
+
+    return sort_then_gather if needs_copies and saves_memory else sort
 
 
-def _longest_other_axis(x: Tensor, dim: int) -> int | None:
-    return max(set(range(x.dim())) - {dim % x.dim()}, key=x.size, default=None)
+def _parts(x: Tensor, out: Tensor, dim: int, most_elements: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Views of the same rows of both."""
+    if x.numel() <= most_elements:
+        yield x, out
+        return
+    axis = max(set(range(x.dim())) - {dim % x.dim()}, key=x.size)
+    for half, half_out in zip(x.chunk(2, axis), out.chunk(2, axis), strict=True):
+        yield from _parts(half, half_out, dim, most_elements)
 
 
 def _sort_whole_rows(

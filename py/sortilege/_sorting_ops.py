@@ -106,7 +106,7 @@ def prepare_topk(
     # Copies of all the rows and of so many results would take more memory than torch.sort.
     keeps_most = k > length // 2
     rows = length, k, sorted
-    return launch.sorter(x, dim, rows, largest, *_new_top(x, k, dim), halves_copies=keeps_most)
+    return launch.sorter(x, dim, rows, largest, *_new_top(x, k, dim), saves_memory=keeps_most)
 
 
 def _portable_argsort(x: Tensor, dim: int, length: int, descending: bool) -> Tensor:

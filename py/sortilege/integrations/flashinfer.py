@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 import sortilege as sl
-from sortilege import _checks
+from sortilege import _checks, _sampling_ops
 from sortilege.integrations._flashinfer_draw import Draw, Score, Settings
 
 __all__ = [
@@ -199,7 +199,9 @@ def top_k_renorm_probs(
     """The k largest probabilities scaled to sum to 1, and zeros for the others."""
     _checks.check_rows("probs", probs)
     # Only their order matters, and logarithms would round close ones together.
-    return _scale_to_one(sl.filter_logits(probs, top_k=top_k).clamp_(min=0))
+    kept = sl.filter_logits(probs, top_k=top_k)
+    _sampling_ops.renormalise(kept, False)
+    return kept
 
 
 @torch.no_grad()
@@ -208,12 +210,9 @@ def top_p_renorm_probs(
 ) -> Tensor:
     """The probabilities that top-p keeps scaled to sum to 1, and zeros for the others."""
     _checks.check_rows("probs", probs)
-    logits = probs.float().log()
-    return sl.filter_logits(logits, top_p=top_p, out=logits).softmax(-1)
-
-
-def _scale_to_one(weights: Tensor) -> Tensor:
-    return weights.div_(weights.sum(-1, keepdim=True, dtype=torch.float32))
+    kept = probs.float().log()
+    _sampling_ops.renormalise(sl.filter_logits(kept, top_p=top_p, out=kept), True)
+    return kept
 
 
 def _wanted(filters: Settings, is_returned: bool, name: str, out: Tensor | None) -> list[Score]:

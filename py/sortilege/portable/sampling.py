@@ -59,3 +59,8 @@ def invert_distribution(masses: Tensor, uniforms: Tensor) -> Tensor:
     target = torch.minimum((uniforms * total).long(), total - 1)
     # The masses of an invalid row are meaningless, and may lead past its end.
     return torch.searchsorted(running, target, right=True).clamp_(max=masses.shape[1] - 1)
+
+
+def renormalise(rows: Tensor, are_logarithms: bool) -> None:
+    weights = rows.exp_() if are_logarithms else rows.clamp_(min=0)
+    weights.div_(weights.sum(-1, keepdim=True, dtype=torch.float64))
