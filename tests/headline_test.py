@@ -31,11 +31,17 @@ def test_results_change_only_their_own_lines():
     assert len(set(updated.splitlines()) - set(README.splitlines())) == 2
 
 
+def test_a_line_names_its_card():
+    assert "| cuBLAS | 2.0× | H200 |" in headline.update(
+        README, linear_results(device="NVIDIA H200")
+    )
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"benchmark": "layer"}, "one of linear"),
-        ({"device": "NVIDIA H200"}, "got NVIDIA H200"),
+        ({"device": "NVIDIA GH200"}, "got NVIDIA GH200"),
         ({"flags": ["between", "json"]}, "--between"),
         ({"is_complete": False}, "cut short"),
         ({"records": [{"method": "graph", "m": 1}]}, "lacks"),

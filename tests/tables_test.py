@@ -13,20 +13,23 @@ PAGE = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
 
 def new_lines(benchmark, *records):
     """Those with a figure."""
-    results = {"benchmark": benchmark, "records": [{"method": "graph"} | each for each in records]}
+    results = {"benchmark": benchmark, "device": "NVIDIA H200"}
+    results["records"] = [{"method": "graph"} | each for each in records]
     lines = tables.update(PAGE, TABLES, results).splitlines()
     return [line for line in lines if line not in PAGE and re.search(r"\d\.\d", line)]
 
 
 def labels(page):
+    page = re.sub(r" \(H[12]00\)", "", page)
     return [line.split("|")[1] if line.startswith("|") else line for line in page.splitlines()]
 
 
 def test_the_page_has_each_table_as_it_is_laid_out():
     assert re.findall(r"<!-- table: (.+) -->", PAGE) == list(TABLES)
     for table in TABLES.values():
-        results = {"benchmark": table.benchmark, "records": []}
-        assert table.write(results).splitlines()[0] in PAGE
+        results = {"benchmark": table.benchmark, "device": "NVIDIA H200", "records": []}
+        corner, columns = table.write(results).splitlines()[0].split(" (H200) ")
+        assert re.search(rf"{re.escape(corner)} \(H[12]00\) {re.escape(columns)}\n", PAGE)
         assert labels(tables.update(PAGE, TABLES, results)) == labels(PAGE)
 
 

@@ -4,9 +4,9 @@ import re
 import statistics
 from typing import NamedTuple
 
-from tools.bench.results import Fields, Results, check, in_graph
+from tools.bench.results import Fields, Results, card, check, in_graph
 
-_LINE = re.compile(r"^\| (.+?) \| (.+?) \| ([\d.]+)× \|$", re.MULTILINE)
+_LINE = re.compile(r"^\| (.+?) \| (.+?) \| ([\d.]+)× \| \w+ \|$", re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -80,6 +80,6 @@ def update(readme: str, results: Results) -> str:
         source = SOURCES[line[1]]
         if source.benchmark != results["benchmark"]:
             return line[0]
-        return line[0].replace(f"| {line[3]}", f"| {show(source.read(results))}")
+        return f"| {line[1]} | {line[2]} | {show(source.read(results))}× | {card(results)} |"
 
     return _LINE.sub(rewrite, readme)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from tools.bench.results import Fields, Record, Results, in_graph
+from tools.bench.results import Fields, Record, Results, card, in_graph
 
 type Show = Callable[[Record], str]
 
@@ -38,7 +38,9 @@ class Table(NamedTuple):
         def line(first: str, others: list[str]) -> str:
             return f"| {' | '.join([first, *others])} |\n"
 
-        lines = [line(self.corner, [column.label for column in self.columns])]
+        lines = [
+            line(f"{self.corner} ({card(results)})", [column.label for column in self.columns])
+        ]
         lines += [f"|---|{'--:|' * len(self.columns)}\n"]
         lines += [line(row.label, [cell(row, each) for each in self.columns]) for row in self.rows]
         return "".join(lines)
