@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import sortilege as sl
+from sortilege import _kernels
 from sortilege.integrations import _flashinfer_draw
 from sortilege.integrations import flashinfer as fi
 from tests import oracle
@@ -176,6 +177,21 @@ def test_each_row_is_renormalised_by_itself(device, dtype, vocabulary):
             fi.top_p_renorm_probs(rows, 1), expected.float(), rtol=1e-5, atol=0
         )
     assert fi.top_p_renorm_probs(probs[0, :0], 0.5).shape == (0, vocabulary)
+
+
+def test_float64_is_renormalised_in_float64(device):
+    probs = torch.rand(2, 100, dtype=torch.float64, device=device)
+    expected = probs / probs.sum(-1, keepdim=True)
+    torch.testing.assert_close(fi.top_k_renorm_probs(probs, 0), expected, rtol=1e-14, atol=0)
+
+
+@pytest.mark.gpu
+def test_the_binding_refuses_rows_that_it_cannot_renormalise():
+    rows = torch.ones(4, 8, device="cuda")
+    wrong = [rows[0], rows.T, rows[:, :4], rows[:, :0], rows.int()]
+    for arguments in [*[(each, False) for each in wrong], (rows.half(), True)]:
+        with pytest.raises(ValueError, match="the kernel expects"):
+            _kernels.renormalise(*arguments)
 
 
 def test_top_k_tells_neighbouring_probabilities_apart(device):

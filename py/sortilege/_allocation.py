@@ -1,4 +1,4 @@
-"""Allocates results in well under half the time of `new_empty`, which rivals that of a launch."""
+"""Allocates results without the parsing and dispatch of `new_empty`, which small calls feel."""
 
 import torch
 from torch import Tensor

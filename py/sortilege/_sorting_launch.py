@@ -16,7 +16,7 @@ _MOST_TO_INTERLEAVE = 256
 # The kernel that transposes gives each matrix a block, so tiny ones could be too many for a grid.
 _LEAST_TO_TRANSPOSE = 512
 # From here on, torch.sort takes scratch for only one row. So we copy only a share of them at once.
-_LONG_ROW = 1_000_000
+_LONG_ROW = 1_000_000  # As in RowsAtOnce of cuda/sort/stable/plan.cc.
 _LONG_ROW_SHARES = 4
 
 
