@@ -24,16 +24,9 @@ pybind_library(
 
 pybind_library(
     name = "sampling",
-    srcs = [
-        "sampling.cc",
-        "sampling_shortcut.cc",
-    ],
-    hdrs = [
-        "sampling.h",
-        "sampling_shortcut.h",
-    ],
+    srcs = ["sampling.cc"],
+    hdrs = ["sampling.h"],
     deps = [
-        ":plain",
         ":tensor",
         "//cuda/sampling:renormalise",
         "//cuda/sampling:sample",

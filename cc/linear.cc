@@ -105,6 +105,8 @@ bool RunLinear(py::handle x_tensor, py::handle weight, py::handle bias, py::hand
   }
 
   const DeviceScope device(x.device());
+  // The driver makes the tensor maps, and on a new thread it has no context yet.
+  ThrowIfFailed(cudaSetDevice(x.device()));
   device.Launch([&](cudaStream_t stream) { return linear::Linear(arguments, stream); });
   return true;
 }

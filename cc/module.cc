@@ -6,7 +6,6 @@
 #include "cc/linear.h"
 #include "cc/plain.h"
 #include "cc/sampling.h"
-#include "cc/sampling_shortcut.h"
 #include "cc/sort.h"
 #include "cc/stable_sort.h"
 
@@ -15,7 +14,6 @@ PYBIND11_MODULE(_kernels, module) {
   sortilege::BindLinear(module);
   sortilege::BindPlain(module);
   sortilege::BindSampling(module);
-  sortilege::BindSamplingShortcut(module);
   sortilege::BindSort(module);
   sortilege::BindStableSort(module);
 }

@@ -70,7 +70,9 @@ void SetDraw(const TensorView& rows, const py::tuple& draw, SampleArguments& arg
   arguments.parameters[sampling::kOffset] = ToRowParameter(draw[1], rows);
   arguments.seed_is_shared = draw[2].cast<bool>();
   arguments.invalid_token = draw[3].cast<int64_t>();
-  arguments.tokens = ToRowOutput<int64_t>(draw[4], rows, Dtype::kInt64);
+  arguments.tokens_are_int32 = TensorView(draw[4]).has(Dtype::kInt32);
+  const Dtype dtype = arguments.tokens_are_int32 ? Dtype::kInt32 : Dtype::kInt64;
+  arguments.tokens = ToRowOutput<void>(draw[4], rows, dtype);
 }
 
 // `scores` is a Scores of the same file.

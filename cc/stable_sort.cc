@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <string>
 #include <tuple>
@@ -31,19 +32,22 @@ Dtype DtypeNamed(const std::string& name) {
 // Of the rows along `dim` of the input, in the order that the output has them. Axes that follow on
 // from each other count as one.
 stable::RowStarts FindRowStarts(const TensorView& input, const TensorView& output, int dim) {
-  std::vector<int> order;
+  std::array<int, stable::RowStarts::kMaxAxes> order;
+  size_t axes = 0;
   for (int axis = 0; axis < input.rank(); ++axis) {
     if (axis == dim) continue;
     Require(input.size(axis) == output.size(axis), "tensors with the same rows");
-    if (input.size(axis) > 1) order.push_back(axis);
+    if (input.size(axis) <= 1) continue;
+    Require(axes < order.size(), "fewer rows");
+    order[axes++] = axis;
   }
-  if (order.empty()) return stable::WholeRows(1, input.size(dim));
-  Require(order.size() <= stable::RowStarts::kMaxAxes, "fewer rows");
-  std::sort(order.begin(), order.end(),
+  if (axes == 0) return stable::WholeRows(1, input.size(dim));
+  std::sort(order.begin(), order.begin() + axes,
             [&](int a, int b) { return output.stride(a) < output.stride(b); });
 
   stable::RowStarts starts = {1, {{1, input.stride(order[0])}}};
-  for (const int axis : order) {
+  for (size_t i = 0; i < axes; ++i) {
+    const int axis = order[i];
     auto& last = starts.axes[starts.count - 1];
     if (input.stride(axis) == last.size * last.stride) {
       last.size *= input.size(axis);
@@ -76,6 +80,7 @@ class StableSortPlan {
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
   bool TakesAnyLayout() const { return stable::TakesAnyLayout(plan_); }
+  bool CanInterleaveResults() const { return stable::CanInterleaveResults(plan_); }
   bool SuitsValueSort() const { return stable::SuitsValueSort(problem_); }
 
   // For tests: it differs wherever other kernels run, or run another way.
@@ -99,8 +104,9 @@ class StableSortPlan {
            bool is_descending, py::handle scratch, py::handle detours) const {
     Require(problem_.wants_indices ? !indices.is_none() : indices.is_none() && !values.is_none(),
             "the outputs that were planned for");
-    const TensorView input(input_tensor);
-    const TensorView output(indices.is_none() ? values : indices);
+    const TensorView input = TensorView(input_tensor).WithAnAxis();
+    const py::handle output_tensor = indices.is_none() ? values : indices;
+    const TensorView output = TensorView(output_tensor).WithAnAxis();
     const int device = input.device();
     if (dim < 0) dim += input.rank();
     Require(input.dtype() == problem_.dtype && output.rank() == input.rank() && dim >= 0 &&
@@ -109,7 +115,7 @@ class StableSortPlan {
             "an input that suits the plan");
     const auto data_of = [&](py::handle tensor, Dtype dtype) -> void* {
       if (tensor.is_none()) return nullptr;
-      const TensorView view(tensor);
+      const TensorView view = tensor.is(output_tensor) ? output : TensorView(tensor);
       Require(view.dtype() == dtype && view.device() == device &&
                   CountElements(view) == problem_.rows * problem_.kept,
               "outputs that suit the plan");
@@ -119,10 +125,11 @@ class StableSortPlan {
     const stable::Strides strides = {problem_.length == 1 ? 1 : input.stride(dim),
                                      problem_.kept == 1 ? 1 : output.stride(dim)};
     const stable::RowStarts starts = FindRowStarts(input, output, dim);
-    const bool are_whole = strides.input == 1 && strides.output == 1 && starts.count == 1 &&
-                           starts.axes[0].stride == problem_.length;
-    Require(are_whole ||
-                (TakesAnyLayout() && strides.output >= 1 && problem_.rows % strides.output == 0),
+    const bool are_whole =
+        strides.input == 1 && starts.count == 1 && starts.axes[0].stride == problem_.length;
+    const bool suits_plan =
+        TakesAnyLayout() || (are_whole && (strides.output == 1 || CanInterleaveResults()));
+    Require(suits_plan && strides.output >= 1 && problem_.rows % strides.output == 0,
             "strides that suit the plan");
     const stable::Arguments arguments = {input.data(),
                                          data_of(values, problem_.dtype),
@@ -151,6 +158,7 @@ void BindStableSort(py::module_& module) {
            "multiprocessors"_a)
       .def_property_readonly("scratch_bytes", &StableSortPlan::scratch_bytes)
       .def_property_readonly("takes_any_layout", &StableSortPlan::TakesAnyLayout)
+      .def_property_readonly("can_interleave_results", &StableSortPlan::CanInterleaveResults)
       .def_property_readonly("suits_value_sort", &StableSortPlan::SuitsValueSort)
       .def("kind", &StableSortPlan::Kind)
       .def("sampled_indices", &StableSortPlan::SampledIndices)

@@ -63,6 +63,16 @@ bool TensorView::shares_device(const TensorView& other) const {
   return view_.device.device_type == other.view_.device.device_type && device() == other.device();
 }
 
+TensorView TensorView::WithAnAxis() const {
+  static int64_t one = 1;
+  TensorView result = *this;
+  if (rank() == 0) {
+    result.view_.ndim = 1;
+    result.view_.shape = result.view_.strides = &one;
+  }
+  return result;
+}
+
 AddressRange TensorView::addresses() const {
   int64_t last = 0;
   for (int axis = 0; axis < rank(); ++axis) {
@@ -75,8 +85,7 @@ AddressRange TensorView::addresses() const {
 
 DeviceScope::DeviceScope(int device) : device_(device) {
   ThrowIfFailed(cudaGetDevice(&previous_));
-  // Even for the same device, since a new thread has no context yet for the driver's own functions.
-  ThrowIfFailed(cudaSetDevice(device_));
+  if (previous_ != device_) ThrowIfFailed(cudaSetDevice(device_));
 }
 
 DeviceScope::~DeviceScope() {

@@ -44,6 +44,8 @@ class TensorView {
   bool has_value_for_each(int64_t rows) const {
     return rank() == 0 || (rank() == 1 && size(0) == rows);
   }
+  // A 0-d tensor as one of shape [1].
+  TensorView WithAnAxis() const;
   // From its first element to past its last. Both are 0 if it has none.
   AddressRange addresses() const;
 

@@ -176,7 +176,7 @@ cc_test(
     deps = ["//cuda/select:plan"],
 )
 
-pytest_file(name = "sampling_shortcut_test")
+pytest_file(name = "sampling_repeats_test")
 
 pytest_file(name = "soak_test")
 

@@ -6,7 +6,7 @@ from unittest import mock
 
 import torch
 
-from sortilege import _allocation
+from sortilege import _allocation, _kernels
 
 _GUARD_BYTES = 512  # Also what PyTorch's allocator aligns to.
 _GUARD = 0x5A
@@ -56,8 +56,15 @@ def diverting_allocations():
 
         return allocate_in_arena
 
+    # Launches keep their allocators, so those from before must not be found.
+    def marked_signature(*arguments):
+        found = signature(*arguments)
+        return found and found + b"diverted"
+
+    allocator, signature = _allocation.allocator, _kernels.signature
     with (
-        mock.patch.object(_allocation, "empty", diverted(_allocation.empty)),
+        mock.patch.object(_allocation, "allocator", lambda model: diverted(allocator(model))),
+        mock.patch.object(_kernels, "signature", marked_signature),
         mock.patch.object(torch, "empty_like", diverted(torch.empty_like)),
         mock.patch.object(torch.Tensor, "new_empty", diverted(torch.Tensor.new_empty)),
     ):

@@ -47,8 +47,13 @@ REFUSED = [
     (ValueError, "invalid_token must fit int64", lambda: {"invalid_token": 2**63}),
     (
         TypeError,
-        "out must be torch.int64 like the result, got torch.int32",
-        lambda: {"out": integers(3).int()},
+        "out must be torch.int64 or torch.int32, got torch.int16",
+        lambda: {"out": integers(3).short()},
+    ),
+    (
+        ValueError,
+        "invalid_token must fit int32 like out, got 2147483648",
+        lambda: {"out": integers(3).int(), "invalid_token": 2**31},
     ),
     (ValueError, r"out must have shape \[3\], got \[3, 1\]", lambda: {"out": integers(3, 1)}),
     (ValueError, "out must have memory of its own", lambda: {"out": integers(1).expand(3)}),

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import sortilege as sl
-from sortilege import _kernels
+from sortilege import _kernels, _sampling_ops
 from sortilege.integrations import _flashinfer_draw
 from sortilege.integrations import flashinfer as fi
 from tests import oracle
@@ -157,9 +157,23 @@ def test_masks_and_renormalised_probabilities(device, dtype):
             torch.testing.assert_close(result[row], (kept / kept.sum()).to(result.dtype))
 
 
+each_vocabulary = pytest.mark.parametrize("vocabulary", [1, 33, 10_240, 10_241, 81_921, 151_936])
+
+
+# With no filter first, since that takes racecheck many seconds for each call.
 @pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("vocabulary", [1, 33, 10_240, 10_241, 81_921, 151_936])
+@each_vocabulary
+def test_renormalising_alone(device, dtype, vocabulary):
+    rows = torch.rand(3, vocabulary, device=device).add_(0.01).to(dtype)
+    rows[1], rows[2, :-1] = 0, 0
+    expected = (rows.double() / rows.double().sum(-1, keepdim=True)).to(dtype)
+    _sampling_ops.renormalise(rows, False)
+    torch.testing.assert_close(rows, expected, equal_nan=True, rtol=2**-7, atol=2**-24)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@each_vocabulary
 def test_each_row_is_renormalised_by_itself(device, dtype, vocabulary):
     probs = torch.rand(2, 3, vocabulary, device=device).add_(0.01).to(dtype)
     probs[0, 1, -1], probs[1, 0] = torch.nan, 0

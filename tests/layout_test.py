@@ -126,12 +126,14 @@ def test_batch_shapes(device, batch):
     assert torch.equal(out, expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
 @pytest.mark.parametrize("batch", [(5,), (2, 3)])
-def test_a_strided_out_leaves_its_gaps(device, batch):
+def test_a_strided_out_leaves_its_gaps(device, batch, dtype):
     probs = torch.rand(*batch, 100, device=device)
-    buffer = torch.full((*batch, 2), -7, device=device)
+    probs[1] = 0  # Invalid, so that a token is negative.
+    buffer = torch.full((*batch, 2), -7, dtype=dtype, device=device)
     sl.sample_from_probs(probs, out=buffer[..., 0], **SEEDED)
-    assert torch.equal(buffer[..., 0], sl.sample_from_probs(probs, **SEEDED))
+    assert torch.equal(buffer[..., 0].long(), sl.sample_from_probs(probs, **SEEDED))
     assert (buffer[..., 1] == -7).all()
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import math
 import weakref
 from unittest import mock
 
@@ -20,12 +21,13 @@ def calls(device):
         (sl.sort, x),
         (sl.argsort, x, 0, True),
         (sl.topk, x, 2),
+        (sl.sort_values, x, 0),
         (sl.linear, x, weight, weight[:, 0].clone()),
         (sl.gated_linear, x, weight),
     ]
 
 
-each_function = pytest.mark.parametrize("number", range(5))
+each_function = pytest.mark.parametrize("number", range(6))
 
 
 @each_function
@@ -54,20 +56,49 @@ def test_no_tensor_is_kept_alive(device, number):
 def test_any_difference_that_a_check_could_see_changes_the_signature(device):
     x = torch.zeros(4, 4, device=device)
     values = [x, x.T, x[:2], x[:, :2], x[None], x[0], x[0, 0], x.int(), x.half(), x.bfloat16()]
-    values += [None, False, True, 0, 1, -1, "", "silu", torch.float32, torch.float16]
+    values += [
+        None,
+        False,
+        True,
+        0,
+        1,
+        -1,
+        0.0,
+        0.5,
+        (),
+        (0,),
+        (x, 0),
+        "",
+        "silu",
+        torch.float32,
+        torch.float16,
+    ]
     values += [x.cpu()] if x.is_cuda else []
     pairs = list(itertools.product(values, repeat=2))
-    signatures = {_kernels.signature(pair, True) for pair in pairs}
+    signatures = {_kernels.signature(pair, False) for pair in pairs}
     assert len(signatures - {None}) == len(pairs)
-    assert _kernels.signature((x + 1, 10**12), True) == _kernels.signature((x, 10**12), True)
+    assert len({_kernels.signature((each, 10**12), False) for each in [x, x + 1]}) == 1
+
+
+def test_a_number_that_varies_counts_by_how_it_compares_with_the_edges():
+    least, most = -(2**31), 2**31 - 1
+    kinds = [[-(2**63), least - 1], [least], [least + 1, -1], [0], [1], [2, most - 1], [most]]
+    kinds += [[most + 1, 2**63 - 1], [-math.inf, -1e10], [-1.0, -1e-300], [-0.0, 0.0]]
+    kinds += [[1e-300, 1 - 2**-53], [1.0], [1 + 2**-52, 9.0], [1e10, math.inf], [math.nan]]
+    signatures = [{_kernels.signature((each,), True) for each in kind} for kind in kinds]
+    assert all(len(alike) == 1 for alike in signatures)
+    assert len(set.union(*signatures) - {None}) == len(kinds)
 
 
 def test_what_needs_the_dispatcher_or_a_conversion_has_no_signature(device):
     x = torch.zeros(4, 4, device=device)
     tracked = x.clone().requires_grad_()
-    for value in [tracked, torch._neg_view(x), x.to_sparse(), x.to("meta"), 1.0, 2**63, "\ud800"]:
-        assert _kernels.signature((x, value), True) is None
-    assert _kernels.signature((tracked,), False) == _kernels.signature((x,), False)
+    tensors = [tracked, torch._neg_view(x), x.to_sparse(), x.to("meta")]
+    for value in [*tensors, torch._efficientzerotensor(2), 2**63, "\ud800", [1], ((1,),)]:
+        assert _kernels.signature((x, value), False) is None
+        assert _kernels.signature((x, (1, value)), False) is None
+    with torch.no_grad():
+        assert _kernels.signature((tracked,), False) == _kernels.signature((x,), False)
 
 
 def test_a_refusal_is_repeated_and_follows_a_like_call(device):
@@ -108,10 +139,14 @@ def test_old_signatures_are_dropped(monkeypatch):
 
 @pytest.mark.gpu
 def test_a_result_lies_beside_an_input_that_is_not_on_the_current_device():
-    x, layout = torch.zeros(1, device="cuda"), ((2, 3), (1, 2), torch.int64)
+    x = torch.randn(5, 3, device="cuda").T
+    sl.sort(x)
     with (
         mock.patch.object(torch._C, "_cuda_getDevice", return_value=x.get_device() + 1),
         mock.patch.object(_allocation, "_empty_strided_cuda", side_effect=AssertionError),
+        mock.patch.object(torch, "empty_strided", wraps=torch.empty_strided) as allocate,
     ):
-        result = _allocation.empty(x, layout)
-    assert (result.device, _allocation.layout_of(result)) == (x.device, layout)
+        result = sl.sort(x)
+    assert allocate.call_count == 2
+    assert (result.values.device, result.values.stride()) == (x.device, x.stride())
+    assert_first(result, x, 5)

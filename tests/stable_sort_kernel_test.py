@@ -366,18 +366,44 @@ def test_peak_memory_is_within_pytorchs(shape, dtype):
         length = view.shape[dim]
         for k in [length // 3, length // 2, length * 3 // 4, length - 1, length]:
             assert peak_bytes(lambda: sl.topk(view, k, dim)) <= limit  # noqa: B023
+            assert peak_bytes(lambda: sl.topk(view, k, dim, sorted=False)) <= limit  # noqa: B023
 
 
 @each_width
 @pytest.mark.parametrize("shape", [(3, 5000), (2, 30_001, 5), (1, 9000, 2), (3, 10**6 + 1, 3)])
 def test_most_of_each_row_from_a_layout_that_is_copied(shape, dtype):
     x = random_bits(math.prod(shape), dtype, "cuda").view(shape)
-    for view, dim in [(x, 1), (x[:, 1:], 1), (x.movedim(1, 0), 0)]:
+    whole = x.movedim(1, -1).contiguous().movedim(-1, 1)
+    for view, dim in [(x, 1), (x[:, 1:], 1), (x.movedim(1, 0), 0), (whole, 1), (whole[:, 1:], 1)]:
         length = view.shape[dim]
-        for k, is_sorted in [(length * 3 // 4, False), (length - 1, True), (length, True)]:
+        for k, is_sorted in [
+            (length * 3 // 4, False),
+            (length - 1, True),
+            *[(length, each) for each in [False, True]],
+        ]:
             top = sl.topk(view, k, dim, sorted=is_sorted)
             assert top.values.is_contiguous()
             assert_first(top, view, k, dim, descending=True, is_sorted=is_sorted)
+
+
+@each_width
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1), (5, 1), (1, 77), (3, 1, 5), (2**17 + 1, 1)])
+def test_rows_of_one_element(shape, dtype):
+    x = random_bits(2 * math.prod(shape), dtype, "cuda").view(*shape, 2)[..., 1]
+    dim = shape.index(1) if shape else 0
+    for view in [x, x.contiguous()]:
+        assert_first(sl.sort(view, dim), view, 1, dim)
+        assert_first(sl.topk(view, 1, dim), view, 1, dim)
+        assert torch.equal(bits(sl.sort_values(view, dim)), bits(view))
+
+
+@pytest.mark.sanitize
+@each_width
+@pytest.mark.parametrize("length", [9000, 30_000])
+def test_a_selection_interleaves_its_results(length, dtype):
+    x = random_bits(6 * length, dtype, "cuda").view(2, 3, length).mT
+    for k in [length // 2 + 1, length]:
+        assert_first(sl.topk(x, k, 1, sorted=False), x, k, 1, descending=True, is_sorted=False)
 
 
 def test_the_binding_refuses_what_would_reach_outside_a_tensor():

@@ -9,9 +9,9 @@
 
 namespace sortilege::sampling {
 
-template <typename Value>
-__device__ void StoreRow(const RowOutput<Value>& output, int row, Value value) {
-  if (output.data) output.data[row * output.stride] = value;
+template <typename Output, typename Value>
+__device__ void StoreRow(const Output& output, int row, Value value) {
+  if (output.data) static_cast<Value*>(output.data)[row * output.stride] = value;
 }
 
 // Halving keeps the difference finite, as in Logits::Weigher.
@@ -99,7 +99,11 @@ __device__ void StoreResults(const Job<Row>& job) {
   const Outcome& outcome = job.outcome;
   const bool is_valid = outcome.route() != Route::kInvalid;
   const int64_t token = is_valid ? job.row.IndexOf(outcome.drawn()) : arguments.invalid_token;
-  StoreRow(arguments.tokens, job.row_number, token);
+  if (arguments.tokens_are_int32) {
+    StoreRow(arguments.tokens, job.row_number, int32_t(token));
+  } else {
+    StoreRow(arguments.tokens, job.row_number, token);
+  }
   job.Report(outcome.route());
   if (job.Scores()) StoreLogprobs(job);
 }

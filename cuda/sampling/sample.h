@@ -80,11 +80,12 @@ struct SampleArguments {
   RowParameter parameters[kParameterCount];
   Order order;
   bool seed_is_shared;
+  bool tokens_are_int32;  // Or else int64.
   int64_t invalid_token;
 
   // The outputs that are present say what to do. `filtered` comes alone, and may be `values`. The
   // two log-probabilities come together: of the drawn token, or without `tokens` of kScoredToken.
-  RowOutput<int64_t> tokens;
+  RowOutput<void> tokens;
   RowOutput<float> logprobs;
   RowOutput<float> raw_logprobs;
   RowOutput<void> filtered;

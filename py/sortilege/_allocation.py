@@ -1,25 +1,21 @@
 """Allocates results without the parsing and dispatch of `new_empty`, which small calls feel."""
 
+import functools
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch._C._dynamo.guards import _empty_strided_cuda  # type: ignore[attr-defined]
 
-type Layout = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]  # Shape, strides and dtype.
+from sortilege import _paths
+
+type Allocator = Callable[[], Tensor]
 
 
-def layout_of(tensor: Tensor) -> Layout:
-    return tuple(tensor.shape), tensor.stride(), tensor.dtype
-
-
-def empty(beside: Tensor, layout: Layout) -> Tensor:
-    """On the device of `beside`, and fake if that is."""
-    # Compiled programs allocate by this function too. It knows only the current device.
-    if (
-        type(beside) is Tensor
-        and beside.is_cuda
-        and beside.get_device() == torch._C._cuda_getDevice()
-    ):
-        tensor: Tensor = _empty_strided_cuda(*layout)
-        return tensor
-    shape, strides, dtype = layout
-    return beside.new_empty_strided(shape, strides, dtype=dtype)
+def allocator(model: Tensor) -> Allocator:
+    """What makes unfilled tensors like `model`, as long as the current device stays the same."""
+    shape, strides, dtype, device = tuple(model.shape), model.stride(), model.dtype, model.device
+    if _paths.is_hopper(device) and device.index == torch.cuda.current_device():
+        # Compiled programs allocate by this function too. It knows only the current device.
+        return functools.partial(_empty_strided_cuda, shape, strides, dtype)
+    return functools.partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)

@@ -103,10 +103,6 @@ def check_out(
         )
 
 
-def check_token_out(out: Tensor, rows: Tensor) -> None:
-    check_out(out, rows.shape[:-1], torch.int64, rows.device)
-
-
 def _repeats_elements(tensor: Tensor) -> bool:
     """Whether two axes may reach one element. Slices and permutations never do."""
     axes = [axis for axis in zip(tensor.shape, tensor.stride(), strict=True) if axis[0] > 1]

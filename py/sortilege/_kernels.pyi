@@ -9,21 +9,15 @@ MAX_EXTENT: int
 MAX_ROWS: int
 MAX_VOCABULARY: int
 
-def are_plain(values: tuple[object, ...], records_gradients: bool, /) -> bool: ...
+def is_plain_call(arguments: tuple[object, ...], /) -> bool:
+    """Whether it needs nothing of PyTorch's dispatcher, such as a gradient or a trace."""
+
 def may_overlap(out: Tensor, others: tuple[object, ...], /) -> bool:
     """Whether the address range of `out` meets that of any tensor among the others."""
 
-def signature(values: tuple[object, ...], records_gradients: bool, /) -> bytes | None:
-    """None unless each is a plain tensor, an int64, an ASCII string, a bool, a dtype or None."""
-
-def ready_filters(
-    rows: object,
-    given: tuple[object, ...],
-    integers: tuple[object, ...],
-    order_numbers: dict[str, int],
-    /,
-) -> FilterValues | None:
-    """Each of `integers` has to be an int64, or a tensor of integers with one for each row."""
+def signature(arguments: tuple[object, ...], numbers_vary: bool, /) -> bytes | None:
+    """None unless the call is plain, and each argument is a tensor, an int64, a float, an ASCII
+    string, a bool, a dtype, a generator, None or a tuple of those."""
 
 def run_sampler(
     rows: Tensor,
@@ -68,6 +62,7 @@ class SortPlan:
 class StableSortPlan:
     scratch_bytes: int
     takes_any_layout: bool
+    can_interleave_results: bool
     suits_value_sort: bool
     def __init__(
         self,

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch._library.autograd import Info, make_autograd_impl
-from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 from torch.distributed.tensor.experimental import register_sharding
 
 from sortilege import _kernels
@@ -42,8 +42,8 @@ def register(
 
     def call(*arguments: Any) -> Any:
         # The dispatcher takes longer than a small kernel does.
-        is_plain = is_plain_context() and arguments[0].is_cuda and are_plain(arguments)
-        return (run if is_plain else operator)(*arguments)
+        is_plain = not is_dynamo_compiling() and _kernels.is_plain_call(arguments)
+        return (run if is_plain and arguments[0].is_cuda else operator)(*arguments)
 
     return call
 
@@ -55,26 +55,8 @@ def _autograd_kernel(
     general = make_autograd_impl(operator, Info(backward, save))
 
     def kernel(keys: Any, *arguments: Any) -> Any:
-        if is_plain_context() and are_plain(arguments):  # As when a compiled program runs.
+        if _kernels.is_plain_call(arguments):  # As when a compiled program runs.
             return run(*arguments)
         return general(keys, *arguments)
 
     return kernel
-
-
-def is_plain_context() -> bool:
-    """Whether nothing traces, transforms or watches the calls that are made."""
-    return not (
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or torch._C._autograd._profiler_enabled()
-        or forward_ad._current_level >= 0
-    )
-
-
-def are_plain(values: tuple[object, ...]) -> bool:
-    """Whether no tensor among them needs anything of PyTorch's dispatcher, such as a gradient."""
-    return _kernels.are_plain(values, torch.is_grad_enabled())

@@ -88,7 +88,7 @@ def prepare_linear(
     _check_sizes(x, weight)
     dtype = out_dtype or x.dtype
     has_kernel = _paths.has_kernel(x, _paths.LINEAR_DTYPES)
-    layout = _allocation.layout_of(_new_linear(x, weight, out_dtype=dtype)) if has_kernel else None
+    new = _allocation.allocator(_new_linear(x, weight, out_dtype=dtype)) if has_kernel else None
 
     def linear(
         x: Tensor,
@@ -97,9 +97,9 @@ def prepare_linear(
         residual: Tensor | None = None,
         *_: object,
     ) -> Tensor:
-        if layout is None:
+        if new is None:
             return portable.linear(x, weight, bias, residual, dtype)
-        return _launch(_allocation.empty(x, layout), x, weight, bias, residual)
+        return _launch(new(), x, weight, bias, residual)
 
     return linear
 
@@ -139,10 +139,8 @@ def prepare_gated(x: Tensor, weight: Tensor, activation: str = "silu") -> Launch
         return lambda x, weight, *_: portable.gated_linear(x, weight, activation)
     if weight.shape[0] // 2 % _kernels.GATE_RUN != 0:
         return lambda x, weight, *_: _gate_with_padding(x, weight, activation)
-    layout = _allocation.layout_of(_new_gated(x, weight))
-    return lambda x, weight, *_: _launch(
-        _allocation.empty(x, layout), x, weight, None, None, activation
-    )
+    new = _allocation.allocator(_new_gated(x, weight))
+    return lambda x, weight, *_: _launch(new(), x, weight, None, None, activation)
 
 
 _gated_linear = prepared_once(prepare_gated)

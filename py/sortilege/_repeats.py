@@ -1,49 +1,68 @@
 """Lets a call that is like an earlier one go straight to its launch.
 
 Checking and planning a small call take longer than its kernel does. They depend only on the call's
-signature: each tensor's device, dtype, shape and strides, and each other argument's value.
+signature: the current device, each tensor's device, dtype, shape and strides, and each other
+argument's value. Where `numbers_vary`, as a sampler's offset does, a number counts only by its type
+and by how it compares with 0, 1 and the ends of int32. A generator counts only by its type.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+from torch.utils._pytree import tree_leaves
 
-from sortilege import _kernels, _library
+from sortilege import _kernels
 
-# Takes the arguments of any call with one signature, and reads only the tensors among them. It
-# must keep no tensor alive.
+# Takes the arguments of any call with one signature, as they were given. It must keep no tensor
+# alive.
 type Launch = Callable[..., Any]
 
 _MOST_SIGNATURES = 4096  # For each function.
 
 
-def prepared_once(prepare: Callable[..., Launch]) -> Callable[..., Any]:
+def prepared_once(
+    prepare: Callable[..., Launch], *, numbers_vary: bool = False
+) -> Callable[..., Any]:
     """The function that runs an operator."""
-    return _by_signature(prepare, lambda *arguments: prepare(*arguments)(*arguments))
+    return _by_signature(prepare, lambda *arguments: prepare(*arguments)(*arguments), numbers_vary)
 
 
 def checked_once(
     check: Callable[..., tuple[Any, ...]],
-    prepare: Callable[..., Launch],
+    prepare: Callable[..., Launch | None],
     operator: Callable[..., Any],
+    *,
+    numbers_vary: bool = False,
 ) -> Callable[..., Any]:
-    """A public function. `check` gives the operator's arguments, with the same tensors in place."""
-    return _by_signature(
-        lambda *arguments: prepare(*check(*arguments)),
-        lambda *arguments: operator(*check(*arguments)),
-    )
+    """A public function. `check` gives the arguments of the other two.
+
+    The operator takes each call for which `check` converts a tensor, or `prepare` gives None.
+    """
+
+    def call_operator(*arguments: Any) -> Any:
+        return operator(*check(*arguments))
+
+    def check_and_prepare(*arguments: Any) -> Launch:
+        checked = check(*arguments)
+        launch = prepare(*checked) if _tensor_ids(checked) == _tensor_ids(arguments) else None
+        return launch or call_operator
+
+    return _by_signature(check_and_prepare, call_operator, numbers_vary)
+
+
+def _tensor_ids(arguments: tuple[Any, ...]) -> list[int]:
+    return [id(value) for value in tree_leaves(arguments) if isinstance(value, Tensor)]
 
 
 def _by_signature(
-    prepare: Callable[..., Launch], otherwise: Callable[..., Any]
+    prepare: Callable[..., Launch], otherwise: Callable[..., Any], numbers_vary: bool
 ) -> Callable[..., Any]:
     launches: dict[bytes, Launch] = {}
 
     def call(*arguments: Any) -> Any:
-        if not _library.is_plain_context():
-            return otherwise(*arguments)
-        signature = _kernels.signature(arguments, torch.is_grad_enabled())
+        signature = None if is_dynamo_compiling() else _kernels.signature(arguments, numbers_vary)
         if signature is None:
             return otherwise(*arguments)
         launch = launches.get(signature)

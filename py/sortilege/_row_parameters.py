@@ -1,21 +1,14 @@
-"""Turns the sampler's per-row arguments into what its operators take.
-
-An operator takes each parameter as a pair: a tensor that is 0-d or has one value for each row,
-and a number that counts when the tensor is None.
-"""
+"""Checks the sampler's per-row arguments. Each tensor comes out 0-d, or with one for each row."""
 
 import math
 import numbers
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from sortilege import _checks
-from sortilege._sampling_types import ORDERS
-
-type RowParameter = tuple[Tensor | None, float]
+from sortilege._sampling_types import ORDERS, DrawSettings, FilterSettings, Integer, Real
 
 _INT_OR_TENSOR = "an int or a tensor"
 _REALS = (float, int, torch.SymFloat, torch.SymInt, numbers.Real)
@@ -56,28 +49,23 @@ def _flatten(name: str, value: Tensor, batch: torch.Size) -> Tensor:
     return value.expand(batch).reshape(-1)
 
 
-def _top_k(value: Tensor | int | None, rows: Tensor) -> RowParameter:
+def _top_k(value: Integer, rows: Tensor) -> Integer:
     if value is None:
-        return None, 0
+        return None
     if isinstance(value, Tensor):
-        return per_row("top_k", value, rows, allow_floats=True), 0
+        return per_row("top_k", value, rows, allow_floats=True)
     k = _checks.as_integer("top_k", value, _INT_OR_TENSOR)
-    return None, max(0, min(k, _checks.INT64_MAX))
+    return max(0, min(k, _checks.INT64_MAX))
 
 
 def _real(
-    name: str,
-    value: Tensor | float | None,
-    rows: Tensor,
-    off: float,
-    least: float = -math.inf,
-    most: float = math.inf,
-) -> RowParameter:
+    name: str, value: Real, rows: Tensor, least: float = -math.inf, most: float = math.inf
+) -> Real:
     """A number has to be from `least` to `most`."""
     if value is None:
-        return None, off
+        return None
     if isinstance(value, Tensor):
-        return per_row(name, value, rows, allow_floats=True), off
+        return per_row(name, value, rows, allow_floats=True)
     if isinstance(value, bool) or not isinstance(value, _REALS):
         raise TypeError(f"{name} must be a number or a tensor, got {type(value).__name__}")
     if not (value >= least if most == math.inf else value <= most):
@@ -85,64 +73,65 @@ def _real(
         raise ValueError(f"{name} must be {limit}, got {value}")
     if torch.compiler.is_compiling() and not has_static_value(value):
         # An operator's float argument would be compiled in, once for each value.
-        return torch.ones((), dtype=torch.float32, device=rows.device) * value, off
-    return None, float(value)
+        return torch.ones((), dtype=torch.float32, device=rows.device) * value
+    return float(value)
 
 
-def filters(
-    rows: Tensor,
-    top_k: Tensor | int | None,
-    top_p: Tensor | float | None,
-    min_p: Tensor | float | None,
-    order: str,
-) -> tuple[Any, ...]:
+def filters(rows: Tensor, given: FilterSettings) -> FilterSettings:
+    temperature, top_k, top_p, min_p, order = given
     if not isinstance(order, str) or order not in ORDERS:
         raise ValueError(f"order must be one of {', '.join(ORDERS)}, got {order!r}")
     return (
-        *_top_k(top_k, rows),
-        *_real("top_p", top_p, rows, off=1.0, least=0),
-        *_real("min_p", min_p, rows, off=0.0, most=1),
-        ORDERS.index(order),
+        _real("temperature", temperature, rows, least=0),
+        _top_k(top_k, rows),
+        _real("top_p", top_p, rows, least=0),
+        _real("min_p", min_p, rows, most=1),
+        order,
     )
 
 
-def logit_filters(
-    rows: Tensor, temperature: Tensor | float | None, *others: Any
-) -> tuple[Any, ...]:
-    return *filters(rows, *others), *_real("temperature", temperature, rows, off=1.0, least=0)
-
-
-def _word(name: str, value: Tensor | int, rows: Tensor) -> RowParameter:
+def _word(name: str, value: Tensor | int, rows: Tensor) -> Tensor | int:
     """A seed or an offset, as the int64 that has its low 64 bits."""
     if isinstance(value, Tensor):
-        return per_row(name, value, rows, allow_floats=False), 0
+        return per_row(name, value, rows, allow_floats=False)
     number = _checks.as_integer(name, value, _INT_OR_TENSOR)
     if _checks.INT64_MIN <= number <= _checks.INT64_MAX:
-        return None, number
-    return None, (number - _checks.INT64_MIN) % 2**64 + _checks.INT64_MIN
+        return number
+    return (number - _checks.INT64_MIN) % 2**64 + _checks.INT64_MIN
 
 
-def draw(
-    rows: Tensor,
-    seed: Tensor | int | None,
-    offset: Tensor | int | None,
-    generator: torch.Generator | None,
-    invalid_token: int,
-) -> tuple[Any, ...]:
-    """Advances a generator if no seed is given, so call it after all other checks."""
+def draw(rows: Tensor, given: DrawSettings) -> DrawSettings:
+    """`draw_seed` checks the generator."""
+    seed, offset, generator, invalid_token = given
     invalid_token = _checks.as_int64("invalid_token", invalid_token)
     if seed is None and offset is None:
-        drawn = draw_seed(generator, rows.device)
-        return drawn, 0, drawn, 0, invalid_token
+        return None, None, generator, invalid_token
     if seed is None or offset is None:
-        given = "offset" if seed is None else "seed"
+        name = "offset" if seed is None else "seed"
         raise ValueError(
-            f"seed and offset must be given together, got only {given}; add 1 to the offset at "
+            f"seed and offset must be given together, got only {name}; add 1 to the offset at "
             "each step"
         )
     if generator is not None:
         raise ValueError("generator must be None when seed is given, got both")
-    return *_word("seed", seed, rows), *_word("offset", offset, rows), invalid_token
+    return _word("seed", seed, rows), _word("offset", offset, rows), None, invalid_token
+
+
+def check_token_out(out: Tensor, rows: Tensor, invalid_token: int) -> None:
+    _checks.check_tensor("out", out)
+    if out.dtype not in (torch.int64, torch.int32):
+        raise TypeError(f"out must be torch.int64 or torch.int32, got {out.dtype}")
+    _checks.check_out(out, rows.shape[:-1], out.dtype, rows.device)
+    if out.dtype == torch.int32 and not -(2**31) <= invalid_token <= 2**31 - 1:
+        raise ValueError(f"invalid_token must fit int32 like out, got {invalid_token}")
+
+
+def seed_and_offset(rows: Tensor, settings: DrawSettings) -> tuple[Tensor | int, Tensor | int]:
+    """Advances a generator if no seed is given, so call it after all other checks."""
+    seed, offset, generator, _ = settings
+    if seed is None or offset is None:
+        seed = offset = draw_seed(generator, rows.device)
+    return seed, offset
 
 
 def draw_seed(generator: torch.Generator | None, device: torch.device) -> Tensor:

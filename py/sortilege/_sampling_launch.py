@@ -1,65 +1,107 @@
-"""Runs the sampler on a matrix of rows with checked arguments, by the path that suits it."""
+"""Prepares launches of the sampler on a matrix of rows, by the path that suits it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sortilege import _allocation, _checks, _kernels, _paths
-from sortilege._sampling_types import Draw, DrawSettings, FilterValues, Scores
+from sortilege import _allocation, _checks, _kernels, _paths, _row_parameters
+from sortilege._repeats import Launch
+from sortilege._sampling_types import OFF, ORDERS, Draw, DrawSettings, FilterSettings, Scores
 from sortilege.portable import sampling as portable
+
+# Takes the rows and their filters, and fills what it is given of a draw, scores and filtered rows.
+type Sampler = Callable[[Tensor, FilterSettings, Draw | None, Scores | None, Tensor | None], None]
 
 
 def new_tokens(rows: Tensor, *_: Any) -> Tensor:
-    return _allocation.empty(rows, ((rows.shape[0],), (1,), torch.int64))
+    return rows.new_empty(rows.shape[0], dtype=torch.int64)
 
 
 def new_logprobs(logits: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    layout = (logits.shape[0],), (1,), torch.float32
-    return _allocation.empty(logits, layout), _allocation.empty(logits, layout)
+    logprobs = logits.new_empty(logits.shape[0], dtype=torch.float32)
+    return logprobs, torch.empty_like(logprobs)
 
 
 def new_filtered(logits: Tensor, *_: Any) -> Tensor:
     return torch.empty_like(logits, memory_format=torch.contiguous_format)
 
 
-def sample(
-    rows: Tensor,
-    are_logits: bool,
-    filters: FilterValues,
-    settings: DrawSettings,
-    out: Tensor | None,
-) -> Tensor:
-    # One row's result must not land on what another row has yet to read.
-    if out is None or _kernels.may_overlap(out, (rows, *filters, *settings)):
-        tokens = new_tokens(rows)
-    else:
-        tokens = out
-    _run(rows, are_logits, filters, _draw(rows, settings, tokens))
-    return tokens if out is None else _deliver(tokens, out)
+def prepare_sample(
+    are_logits: bool, rows: Tensor, filters: FilterSettings, _: DrawSettings, out: Tensor | None
+) -> Launch:
+    run = _sampler(rows, are_logits, filters)
+
+    def sample_into(
+        rows: Tensor, filters: FilterSettings, settings: DrawSettings, out: Tensor
+    ) -> Tensor:
+        # One row's result must not land on what another row has yet to read.
+        overlaps = _kernels.may_overlap(out, (rows, *filters, *settings))
+        tokens = new_tokens(rows) if overlaps else out
+        run(rows, filters, _draw(rows, settings, tokens), None, None)
+        return _deliver(tokens, out)
+
+    if out is not None:
+        return sample_into
+    new = _allocation.allocator(new_tokens(rows))
+
+    def sample_anew(
+        rows: Tensor, filters: FilterSettings, settings: DrawSettings, _: None
+    ) -> Tensor:
+        tokens = new()
+        run(rows, filters, _draw(rows, settings, tokens), None, None)
+        return tokens
+
+    return sample_anew
 
 
-def sample_with_logprobs(
-    logits: Tensor, filters: FilterValues, settings: DrawSettings
-) -> tuple[Tensor, Tensor, Tensor]:
-    tokens, scores = new_tokens(logits), new_logprobs(logits)
-    _run(logits, True, filters, _draw(logits, settings, tokens), Scores(0, *scores))
-    return tokens, *scores
+def prepare_sample_with_logprobs(logits: Tensor, filters: FilterSettings, *_: object) -> Launch:
+    run = _sampler(logits, True, filters)
+    new = _allocation.allocator(new_tokens(logits))
+    new_scores = _allocation.allocator(new_logprobs(logits)[0])
+
+    def sample(
+        logits: Tensor, filters: FilterSettings, settings: DrawSettings, *_: object
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        tokens, logprobs, raw_logprobs = new(), new_scores(), new_scores()
+        scores = Scores(0, logprobs, raw_logprobs)
+        run(logits, filters, _draw(logits, settings, tokens), scores, None)
+        return tokens, logprobs, raw_logprobs
+
+    return sample
 
 
-def logprobs(logits: Tensor, tokens: Tensor, filters: FilterValues) -> tuple[Tensor, Tensor]:
-    scores = new_logprobs(logits)
-    _run(logits, True, filters, scores=Scores(tokens, *scores))
-    return scores
+def prepare_logprobs(logits: Tensor, filters: FilterSettings, *_: object) -> Launch:
+    run = _sampler(logits, True, filters)
+    new_scores = _allocation.allocator(new_logprobs(logits)[0])
+
+    def score(logits: Tensor, filters: FilterSettings, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        logprobs, raw_logprobs = new_scores(), new_scores()
+        run(logits, filters, None, Scores(tokens, logprobs, raw_logprobs), None)
+        return logprobs, raw_logprobs
+
+    return score
 
 
-def filter_logits(logits: Tensor, filters: FilterValues, out: Tensor | None) -> Tensor:
-    if out is not None and _can_filter_into(out, logits, filters):
-        filtered = out
-    else:
-        filtered = new_filtered(logits)
-    _run(logits, True, filters, filtered=filtered)
-    return filtered if out is None else _deliver(filtered, out)
+def prepare_filter(logits: Tensor, filters: FilterSettings, out: Tensor | None) -> Launch:
+    run = _sampler(logits, True, filters)
+
+    def filter_into(logits: Tensor, filters: FilterSettings, out: Tensor) -> Tensor:
+        filtered = out if _can_filter_into(out, logits, filters) else new_filtered(logits)
+        run(logits, filters, None, None, filtered)
+        return _deliver(filtered, out)
+
+    if out is not None:
+        return filter_into
+    new = _allocation.allocator(new_filtered(logits))
+
+    def filter_anew(logits: Tensor, filters: FilterSettings, _: None) -> Tensor:
+        filtered = new()
+        run(logits, filters, None, None, filtered)
+        return filtered
+
+    return filter_anew
 
 
 def renormalise(rows: Tensor, are_logarithms: bool) -> None:
@@ -70,7 +112,7 @@ def renormalise(rows: Tensor, are_logarithms: bool) -> None:
         portable.renormalise(rows, are_logarithms)
 
 
-def _can_filter_into(out: Tensor, logits: Tensor, filters: FilterValues) -> bool:
+def _can_filter_into(out: Tensor, logits: Tensor, filters: FilterSettings) -> bool:
     others = filters if _checks.is_same_view(out, logits) else (logits, *filters)
     return out.stride(1) == 1 and not _kernels.may_overlap(out, others)
 
@@ -83,24 +125,40 @@ def _deliver(result: Tensor, out: Tensor) -> Tensor:
 
 
 def _draw(rows: Tensor, settings: DrawSettings, tokens: Tensor) -> Draw:
-    seed, offset, invalid_token = settings
+    seed, offset = _row_parameters.seed_and_offset(rows, settings)
     # This is checked at run time, so that it holds when a compiled program is captured.
     if isinstance(offset, int) and rows.is_cuda and torch.cuda.is_current_stream_capturing():
         raise ValueError(
             "offset must be a tensor during CUDA graph capture, got an int, with which every "
             "replay would repeat the same draw"
         )
-    return Draw(seed, offset, isinstance(seed, int) or seed.dim() == 0, invalid_token, tokens)
+    return Draw(seed, offset, isinstance(seed, int) or seed.dim() == 0, settings[-1], tokens)
 
 
-def _run(
-    rows: Tensor,
-    are_logits: bool,
-    filters: FilterValues,
-    draw: Draw | None = None,
-    scores: Scores | None = None,
-    filtered: Tensor | None = None,
-) -> None:
+def _sampler(rows: Tensor, are_logits: bool, filters: FilterSettings) -> Sampler:
+    run, order = _path_for(rows, are_logits), ORDERS.index(filters[-1])
+
+    def sampler(
+        rows: Tensor,
+        filters: FilterSettings,
+        draw: Draw | None,
+        scores: Scores | None,
+        filtered: Tensor | None,
+    ) -> None:
+        temperature, top_k, top_p, min_p, _ = filters
+        values = (
+            OFF.temperature if temperature is None else temperature,
+            OFF.top_k if top_k is None else top_k,
+            OFF.top_p if top_p is None else top_p,
+            OFF.min_p if min_p is None else min_p,
+            order,
+        )
+        run(rows, are_logits, values, draw, scores, filtered)
+
+    return sampler
+
+
+def _path_for(rows: Tensor, are_logits: bool) -> Callable[..., None]:
     # This too is checked at run time, so that it puts no bounds on a compiled program's shapes.
     count, vocabulary = rows.shape
     if vocabulary > _kernels.MAX_VOCABULARY or count > _kernels.MAX_ROWS:
@@ -109,9 +167,9 @@ def _run(
             f"{_kernels.MAX_VOCABULARY} tokens, got {count} of {vocabulary}"
         )
     if count == 0:
-        return
-    if _paths.has_kernel(rows, _paths.SAMPLING_DTYPES):
-        rows = rows if rows.stride(1) == 1 else rows.contiguous()
-        _kernels.run_sampler(rows, are_logits, filters, draw, scores, filtered)
-    else:
-        portable.run_sampler(rows, are_logits, filters, draw, scores, filtered)
+        return lambda *_: None
+    if not _paths.has_kernel(rows, _paths.SAMPLING_DTYPES):
+        return portable.run_sampler
+    if rows.stride(1) == 1:
+        return _kernels.run_sampler
+    return lambda rows, *others: _kernels.run_sampler(rows.contiguous(), *others)

@@ -1,5 +1,7 @@
 """The sampler's PyTorch operators. They take a matrix of rows.
 
+They take each per-row setting as a pair: a tensor, and a number that counts if the tensor is None.
+
 Saved `torch.export` programs refer to these operators and their arguments by name. So no name may
 change, and a new argument needs a default.
 """
@@ -10,9 +12,10 @@ from typing import Any
 
 from torch import Tensor
 
-from sortilege import _library
+from sortilege import _library, _row_parameters
 from sortilege import _sampling_launch as launch
-from sortilege._sampling_types import DrawSettings, Filters
+from sortilege._repeats import Launch, prepared_once
+from sortilege._sampling_types import OFF, ORDERS, DrawSettings, FilterSettings, Real
 
 _DRAW = "Tensor? seed, SymInt seed_value, Tensor? offset, SymInt offset_value, SymInt invalid_token"
 _FILTERS = (
@@ -22,23 +25,40 @@ _FILTERS = (
 _LOGIT_FILTERS = f"{_FILTERS}, Tensor? temperature=None, float temperature_value=1.0"
 
 
+def filter_arguments(filters: FilterSettings, are_logits: bool = True) -> tuple[Any, ...]:
+    temperature, top_k, top_p, min_p, order = filters
+    pairs = *_pair(top_k, OFF.top_k), *_pair(top_p, OFF.top_p), *_pair(min_p, OFF.min_p)
+    return *pairs, ORDERS.index(order), *(_pair(temperature, OFF.temperature) if are_logits else ())
+
+
+def draw_arguments(rows: Tensor, settings: DrawSettings) -> tuple[Any, ...]:
+    seed, offset = _row_parameters.seed_and_offset(rows, settings)
+    return *_pair(seed, 0), *_pair(offset, 0), settings[-1]
+
+
+def _pair(value: Real, off: Real) -> tuple[Real, Real]:
+    if isinstance(value, Tensor):
+        return value, off
+    return None, off if value is None else value
+
+
 def _filters(
     top_k: Tensor | None,
     top_k_value: int,
     top_p: Tensor | None = None,
-    top_p_value: float = 1.0,
+    top_p_value: float | None = None,
     min_p: Tensor | None = None,
-    min_p_value: float = 0.0,
-    order: int = 0,
+    min_p_value: float | None = None,
+    order: int = OFF.order,
     temperature: Tensor | None = None,
-    temperature_value: float = 1.0,
-) -> Filters:
-    return Filters(
+    temperature_value: float | None = None,
+) -> FilterSettings:
+    return (
         temperature_value if temperature is None else temperature,
         top_k_value if top_k is None else top_k,
         top_p_value if top_p is None else top_p,
         min_p_value if min_p is None else min_p,
-        order,
+        ORDERS[order],
     )
 
 
@@ -49,28 +69,22 @@ def _settings(
     offset_value: int,
     invalid_token: int,
     *filters: Any,
-) -> tuple[Filters, DrawSettings]:
+) -> tuple[FilterSettings, DrawSettings]:
     return _filters(*filters), (
         seed_value if seed is None else seed,
         offset_value if offset is None else offset,
+        None,
         invalid_token,
     )
 
 
-def _sample(are_logits: bool, out: Tensor | None, rows: Tensor, *arguments: Any) -> Tensor:
-    return launch.sample(rows, are_logits, *_settings(*arguments), out)
+def _drawing(prepare: Callable[..., Launch]) -> Callable[..., Any]:
+    run = prepared_once(prepare, numbers_vary=True)
+    return lambda out, rows, *arguments: run(rows, *_settings(*arguments), out)
 
 
-def _sample_with_logprobs(logits: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
-    return launch.sample_with_logprobs(logits, *_settings(*arguments))
-
-
-def _logprobs(logits: Tensor, tokens: Tensor, *filters: Any) -> tuple[Tensor, Tensor]:
-    return launch.logprobs(logits, tokens, _filters(*filters))
-
-
-def _filter_logits(out: Tensor | None, logits: Tensor, *filters: Any) -> Tensor:
-    return launch.filter_logits(logits, _filters(*filters), out)
+_score = prepared_once(launch.prepare_logprobs, numbers_vary=True)
+_filter = prepared_once(launch.prepare_filter, numbers_vary=True)
 
 
 def _register_with_out(
@@ -92,28 +106,31 @@ def _register_with_out(
 sample = _register_with_out(
     "sample",
     f"Tensor logits, {_DRAW}, {_LOGIT_FILTERS}",
-    functools.partial(_sample, True),
+    _drawing(functools.partial(launch.prepare_sample, True)),
     launch.new_tokens,
 )
 sample_from_probs = _register_with_out(
     "sample_from_probs",
     f"Tensor probs, {_DRAW}, {_FILTERS}",
-    functools.partial(_sample, False),
+    _drawing(functools.partial(launch.prepare_sample, False)),
     launch.new_tokens,
 )
 filter_logits = _register_with_out(
-    "filter_logits", f"Tensor logits, {_LOGIT_FILTERS}", _filter_logits, launch.new_filtered
+    "filter_logits",
+    f"Tensor logits, {_LOGIT_FILTERS}",
+    lambda out, logits, *filters: _filter(logits, _filters(*filters), out),
+    launch.new_filtered,
 )
 sample_with_logprobs = _library.register(
     "sample_with_logprobs",
     f"(Tensor logits, {_DRAW}, {_LOGIT_FILTERS}) -> (Tensor, Tensor, Tensor)",
-    _sample_with_logprobs,
+    functools.partial(_drawing(launch.prepare_sample_with_logprobs), None),
     fake=lambda logits, *_: (launch.new_tokens(logits), *launch.new_logprobs(logits)),
 )
 logprobs = _library.register(
     "logprobs",
     f"(Tensor logits, Tensor tokens, {_LOGIT_FILTERS}) -> (Tensor, Tensor)",
-    _logprobs,
+    lambda logits, tokens, *filters: _score(logits, _filters(*filters), tokens),
     fake=launch.new_logprobs,
 )
 renormalise = _library.register(

@@ -1,15 +1,21 @@
-"""What the sampler's two paths are told. cc/sampling.cc reads these tuples by position.
+"""What the sampler is told. cc/sampling.cc reads the named tuples by position.
 
 A tensor here is 0-d or has one value for each row.
 """
 
 from typing import NamedTuple
 
-from torch import Tensor
+from torch import Generator, Tensor
 
 ORDERS = ("sequential", "joint", "min_p_first")
 
-type DrawSettings = tuple[Tensor | int, Tensor | int, int]  # Seed, offset and invalid token.
+type Real = Tensor | float | None
+type Integer = Tensor | int | None
+
+# As a caller gives them: in the order of `Filters`, but with None for off, and the order by name.
+type FilterSettings = tuple[Real, Integer, Real, Real, str]
+# Seed, offset, generator and invalid token.
+type DrawSettings = tuple[Integer, Integer, Generator | None, int]
 
 
 class Filters(NamedTuple):
@@ -19,6 +25,8 @@ class Filters(NamedTuple):
     min_p: Tensor | float = 0.0
     order: int = 0  # In ORDERS.
 
+
+OFF = Filters()
 
 # `Filters`, or the same as a bare tuple, which is quicker to make.
 type FilterValues = tuple[Tensor | float, Tensor | int, Tensor | float, Tensor | float, int]

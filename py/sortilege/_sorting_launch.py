@@ -1,7 +1,7 @@
 """Launches the sorting kernels, and mends the layouts that they do not take."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -11,8 +11,11 @@ from sortilege._repeats import Launch
 
 type Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and whether in order.
 
-# Longer rows of values are sooner transposed than written interleaved.
+# Longer rows of values are sooner transposed than written interleaved, unless the tensor is so
+# small that the two further launches count.
 _MOST_TO_INTERLEAVE = 256
+_MOST_TO_INTERLEAVE_IF_SMALL = 2048
+SMALL_TENSOR = 2**17
 # The kernel that transposes gives each matrix a block, so tiny ones could be too many for a grid.
 _LEAST_TO_TRANSPOSE = 512
 # From here on, torch.sort takes scratch for only one row. So we copy only a share of them at once.
@@ -46,7 +49,11 @@ def _stable_plan_for(
 
 def _scratch(x: Tensor, nbytes: int) -> Tensor | None:
     words = nbytes // torch.int32.itemsize
-    return _allocation.empty(x, ((words,), (1,), torch.int32)) if words else None
+    return x.new_empty(words, dtype=torch.int32) if words else None
+
+
+def _allocator(model: Tensor | None) -> Callable[[], Tensor | None]:
+    return (lambda: None) if model is None else _allocation.allocator(model)
 
 
 def _has_whole_rows(x: Tensor, dim: int) -> bool:
@@ -74,76 +81,98 @@ def _put_back(rows: Tensor, out: Tensor, dim: int) -> None:
         out.movedim(dim, -1).copy_(rows)
 
 
-def sort_values(x: Tensor, dim: int, length: int, descending: bool, out: Tensor) -> None:
-    """`x` is not empty, and `out` may overlap it."""
-    is_short = length <= _MOST_TO_INTERLEAVE
-    interleaves = dim != -1 and is_short and out.is_contiguous() and out.stride(dim) > 1
+def values_sorter(
+    x: Tensor, dim: int, length: int, descending: bool, out: Tensor
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """What sorts a tensor like `x` into one like `out`, which may overlap it, and returns that."""
+    is_small = x.numel() <= SMALL_TENSOR
+    is_short = 1 < length <= (_MOST_TO_INTERLEAVE_IF_SMALL if is_small else _MOST_TO_INTERLEAVE)
+    interleaves = is_short and out.is_contiguous() and out.stride(dim) > 1
     stable_plan = _stable_plan_for(
         x.device, x.dtype, x.numel(), (length, length, True), False, interleaves
     )
-    if interleaves:
+
+    def sort_interleaved(x: Tensor, out: Tensor) -> Tensor:
         if _kernels.may_overlap(out, (x,)) and not _checks.is_same_view(out, x):
             x = x.clone()
         stable_plan.run(x, out, None, dim, descending, None)
-        return
+        return out
 
-    rows, target = _whole_rows(x, dim), out if dim == -1 else out.movedim(dim, -1)
-    if target.is_contiguous() and (
-        target.data_ptr() == rows.data_ptr() or not _kernels.may_overlap(target, (rows,))
-    ):
-        result = target
-    else:
-        result = torch.empty_like(rows) if rows.data_ptr() == x.data_ptr() else rows
+    if interleaves:
+        return sort_interleaved
 
-    if stable_plan.suits_value_sort:
-        plan = plan_for(length, x.itemsize, x.device)
-        plan.run(rows, result, descending, _scratch(x, plan.scratch_bytes))
-    else:
-        stable_plan.run(rows, result, None, -1, descending, _scratch(x, stable_plan.scratch_bytes))
-    if result is not target:
-        _put_back(result, out, dim)
+    plan = plan_for(length, x.itemsize, x.device) if stable_plan.suits_value_sort else None
+    new_scratch = _allocator(_scratch(x, (plan or stable_plan).scratch_bytes))
+
+    def sort_whole_rows(x: Tensor, out: Tensor) -> Tensor:
+        rows, target = _whole_rows(x, dim), out if dim == -1 else out.movedim(dim, -1)
+        if target.is_contiguous() and (
+            not _kernels.may_overlap(target, (rows,)) or target.data_ptr() == rows.data_ptr()
+        ):
+            result = target
+        else:
+            result = torch.empty_like(rows) if rows.data_ptr() == x.data_ptr() else rows
+
+        if plan:
+            plan.run(rows, result, descending, new_scratch())
+        else:
+            stable_plan.run(rows, result, None, -1, descending, new_scratch())
+        if result is not target:
+            _put_back(result, out, dim)
+        return out
+
+    return sort_whole_rows
 
 
 def sorter(
-    x: Tensor,
-    dim: int,
-    rows: Rows,
-    descending: bool,
-    values: Tensor | None,
-    indices: Tensor,
-    *,
-    saves_memory: bool = False,
+    x: Tensor, dim: int, rows: Rows, descending: bool, values: Tensor | None, indices: Tensor
 ) -> Launch:
     """What sorts a tensor like `x` into new ones like `values` and `indices`, and returns both.
 
     Those are not empty, and have the same strides. They are contiguous, or come of `empty_like(x)`.
-    With `saves_memory`, rows that have to be copied take longer, and get their values last.
     """
-    is_strided = indices.stride(dim) > 1 or x.stride(dim) > 1
+    is_strided = x.dim() != 0 and (indices.stride(dim) > 1 or x.stride(dim) > 1)
     plan = _stable_plan_for(x.device, x.dtype, x.numel(), rows, True, is_strided)
+    new_values, new_indices = _allocator(values), _allocation.allocator(indices)
     is_alike = x.is_contiguous() if indices.is_contiguous() else x.stride() == indices.stride()
-    needs_copies = not plan.takes_any_layout and (is_strided or not is_alike)
-    values_layout = None if values is None else _allocation.layout_of(values)
-    indices_layout = _allocation.layout_of(indices)
-    run, scratch_bytes = plan.run, plan.scratch_bytes
 
-    def sort(x: Tensor, *_: object) -> tuple[Tensor | None, Tensor]:
-        values = values_layout and _allocation.empty(x, values_layout)
-        indices = _allocation.empty(x, indices_layout)
-        if needs_copies:
-            _sort_whole_rows(x, values, indices, dim, rows, descending, is_strided)
-        else:
-            run(x, values, indices, dim, descending, _scratch(x, scratch_bytes))
+    def sort_by_copies(x: Tensor, *_: object) -> tuple[Tensor | None, Tensor]:
+        values, indices = new_values(), new_indices()
+        _sort_whole_rows(x, values, indices, dim, rows, descending, is_strided)
         return values, indices
 
     def sort_then_gather(x: Tensor, *_: object) -> tuple[Tensor, Tensor]:
-        indices = _allocation.empty(x, indices_layout)
+        indices = new_indices()
         shares = _LONG_ROW_SHARES if x.shape[dim] >= _LONG_ROW else 1
         for part, out in _parts(x, indices, dim, max(x.numel() // shares, x.shape[dim])):
             _sort_whole_rows(part, None, out, dim, rows, descending, is_strided)
         return x.gather(dim, indices), indices
 
-    return sort_then_gather if needs_copies and saves_memory else sort
+    copies_input = False
+    if not plan.takes_any_layout and (is_strided or not is_alike):
+        if not _copies_would_exceed_torch(x, dim, indices):
+            return sort_by_copies
+        if not plan.can_interleave_results:
+            return sort_then_gather
+        copies_input = not _has_whole_rows(x, dim)
+
+    run, new_scratch = plan.run, _allocator(_scratch(x, plan.scratch_bytes))
+
+    def sort(x: Tensor, *_: object) -> tuple[Tensor | None, Tensor]:
+        values, indices = new_values(), new_indices()
+        if copies_input:
+            x = _whole_rows(x, dim).movedim(-1, dim)
+        run(x, values, indices, dim, descending, new_scratch())
+        return values, indices
+
+    return sort
+
+
+def _copies_would_exceed_torch(x: Tensor, dim: int, indices: Tensor) -> bool:
+    """Whether we would hold most results twice, where torch.sort needs no copy of its own."""
+    keeps_most = indices.shape[dim] > x.shape[dim] // 2
+    torch_results = torch.empty_like(x, device="meta")
+    return keeps_most and indices.stride(dim) > 1 and torch_results.stride(dim) == 1
 
 
 def _parts(x: Tensor, out: Tensor, dim: int, most_elements: int) -> Iterator[tuple[Tensor, Tensor]]:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sortilege import _library, _paths
+from sortilege import _allocation, _library, _paths
 from sortilege import _sorting_launch as launch
 from sortilege._repeats import Launch, prepared_once
 from sortilege.portable import sorting as portable
@@ -30,7 +30,9 @@ def _checked_length(x: Tensor, dim: int) -> int:
 
 
 def _has_kernel(x: Tensor, length: int) -> bool:
-    return length > 1 and _paths.has_kernel(x, _paths.SORTING_DTYPES) and x.numel() != 0
+    # Rows of one element only have to be copied, but for a few of them one launch beats two.
+    is_worth_it = length > 1 or x.numel() <= launch.SMALL_TENSOR
+    return is_worth_it and _paths.has_kernel(x, _paths.SORTING_DTYPES) and x.numel() != 0
 
 
 def _laid_out_like(x: Tensor, result: Tensor) -> Tensor:
@@ -62,22 +64,27 @@ def _new_top(
     return values, _new_indices(values)
 
 
-def _sort_values(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
+def prepare_sort_values(x: Tensor, dim: int = -1, descending: bool = False) -> Launch:
     length = _checked_length(x, dim)
     if not _has_kernel(x, length):
-        return portable.sort_values(x, dim, descending)
+        return lambda x, *_: portable.sort_values(x, dim, descending)
     out = _new_values(x)
-    launch.sort_values(x, dim, length, descending, out)
-    return out
+    sort, new = launch.values_sorter(x, dim, length, descending, out), _allocation.allocator(out)
+    return lambda x, *_: sort(x, new())
 
 
-def _sort_values_into(out: Tensor, x: Tensor, dim: int = -1, descending: bool = False) -> None:
+def prepare_sort_values_into(
+    out: Tensor, x: Tensor, dim: int = -1, descending: bool = False
+) -> Launch:
     length = _checked_length(x, dim)
-    if not _has_kernel(x, length):
+
+    def sort_portably(out: Tensor, x: Tensor, *_: object) -> None:
         out.copy_(portable.sort_values(x, dim, descending))
-        return
-    launch.sort_values(x, dim, length, descending, out)
-    torch.autograd.graph.increment_version(out)
+
+    if not _has_kernel(x, length):
+        return sort_portably
+    sort = launch.values_sorter(x, dim, length, descending, out)
+    return lambda out, x, *_: torch.autograd.graph.increment_version(sort(x, out))
 
 
 def prepare_argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Launch:
@@ -101,12 +108,13 @@ def prepare_topk(
     length = _checked_length(x, dim)
     if not 0 <= k <= length:
         raise ValueError(f"k must be from 0 to the size of dim, which is {length}, got {k}")
-    if k == 0 or not _has_kernel(x, length):
+    if k == 0 and x.dim() != 0:
+        new_values, new_indices = map(_allocation.allocator, _new_top(x, k, dim))
+        return lambda *_: (new_values(), new_indices())
+    if not _has_kernel(x, length):
         return lambda x, *_: _portable_topk(x, k, dim, length, largest)
-    # Copies of all the rows and of so many results would take more memory than torch.sort.
-    keeps_most = k > length // 2
-    rows = length, k, sorted
-    return launch.sorter(x, dim, rows, largest, *_new_top(x, k, dim), saves_memory=keeps_most)
+    rows = length, max(k, 1), sorted  # As in PyTorch, a 0-d tensor keeps its value even at k = 0.
+    return launch.sorter(x, dim, rows, largest, *_new_top(x, k, dim))
 
 
 def _portable_argsort(x: Tensor, dim: int, length: int, descending: bool) -> Tensor:
@@ -125,8 +133,6 @@ def _portable_sort(x: Tensor, dim: int, length: int, descending: bool) -> tuple[
 def _portable_topk(
     x: Tensor, k: int, dim: int, length: int, largest: bool
 ) -> tuple[Tensor, Tensor]:
-    if k == 0 and x.dim() != 0:
-        return _new_top(x, k, dim)
     if length == 1:
         values, indices = _new_top(x, k, dim)
         return values.copy_(x), indices.zero_()
@@ -171,10 +177,13 @@ topk = _library.register(
 sort_values = _library.register(
     "sort_values",
     f"({_SORT}) -> Tensor",
-    _sort_values,
+    prepared_once(prepare_sort_values),
     _new_values,
     (_save_input, _values_backward),
 )
 sort_values_into = _library.register(
-    "sort_values_into", f"(Tensor(a!) out, {_SORT}) -> ()", _sort_values_into, fake=lambda *_: None
+    "sort_values_into",
+    f"(Tensor(a!) out, {_SORT}) -> ()",
+    prepared_once(prepare_sort_values_into),
+    fake=lambda *_: None,
 )

@@ -1,15 +1,13 @@
 """Token sampling."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.distributed.tensor import DTensor
 
-from sortilege import _checks, _row_parameters, _sampling_ops, _sampling_shards
-from sortilege import _sampling_launch as launch
-from sortilege import _sampling_shortcut as shortcut
+from sortilege import _sampling_calls as calls
+from sortilege import _sampling_shards
 
 type Order = Literal["sequential", "joint", "min_p_first"]
 
@@ -70,23 +68,16 @@ def sample(
         offset: Taken mod 2^64; add 1 for each step. Must be a tensor during CUDA graph capture.
         generator: The source of randomness when there is no seed, if not PyTorch's default one.
         invalid_token: The token of a row that has a NaN, a +inf, a NaN filter or only -inf.
-        out: An int64 tensor of shape `[...]` to write the tokens to.
+        out: An int64 or int32 tensor of shape `[...]` to write the tokens to.
 
     Returns:
-        int64 tokens of shape `[...]`.
+        int64 tokens of shape `[...]`, or else `out`.
     """
     if isinstance(logits, DTensor):
         return _sampling_shards.call(sample, locals())
-    given = temperature, top_k, top_p, min_p, order
-    if ready := shortcut.for_draw(logits, given, seed, offset, generator, invalid_token, out):
-        return launch.sample(logits, True, *ready, out)
-
-    _checks.check_rows("logits", logits)
-    filters = _row_parameters.logit_filters(logits, *given)
-    if out is not None:
-        _checks.check_token_out(out, logits)
-    draw = _row_parameters.draw(logits, seed, offset, generator, invalid_token)
-    return _call(_sampling_ops.sample, logits, (*draw, *filters), out)
+    filters = temperature, top_k, top_p, min_p, order
+    tokens: Tensor = calls.sample(logits, filters, (seed, offset, generator, invalid_token), out)
+    return tokens
 
 
 def sample_from_probs(
@@ -109,16 +100,9 @@ def sample_from_probs(
     """
     if isinstance(probs, DTensor):
         return _sampling_shards.call(sample_from_probs, locals())
-    given = None, top_k, top_p, min_p, order
-    if ready := shortcut.for_draw(probs, given, seed, offset, generator, invalid_token, out):
-        return launch.sample(probs, False, *ready, out)
-
-    _checks.check_rows("probs", probs)
-    filters = _row_parameters.filters(probs, top_k, top_p, min_p, order)
-    if out is not None:
-        _checks.check_token_out(out, probs)
-    draw = _row_parameters.draw(probs, seed, offset, generator, invalid_token)
-    return _call(_sampling_ops.sample_from_probs, probs, (*draw, *filters), out)
+    filters, draw = (None, top_k, top_p, min_p, order), (seed, offset, generator, invalid_token)
+    tokens: Tensor = calls.sample_from_probs(probs, filters, draw, out)
+    return tokens
 
 
 def sample_with_logprobs(
@@ -137,15 +121,9 @@ def sample_with_logprobs(
     """The tokens that `sample` draws from the same arguments, with their `logprobs`."""
     if isinstance(logits, DTensor):
         return _sampling_shards.call(sample_with_logprobs, locals())
-    given = temperature, top_k, top_p, min_p, order
-    if ready := shortcut.for_draw(logits, given, seed, offset, generator, invalid_token):
-        return SampleWithLogprobs(*launch.sample_with_logprobs(logits, *ready))
-
-    _checks.check_rows("logits", logits)
-    filters = _row_parameters.logit_filters(logits, *given)
-    draw = _row_parameters.draw(logits, seed, offset, generator, invalid_token)
-    outputs = _sampling_ops.sample_with_logprobs(_as_matrix(logits), *draw, *filters)
-    return SampleWithLogprobs(*[_as_batch(output, logits) for output in outputs])
+    filters = temperature, top_k, top_p, min_p, order
+    draw = seed, offset, generator, invalid_token
+    return SampleWithLogprobs(*calls.sample_with_logprobs(logits, filters, draw))
 
 
 def logprobs(
@@ -165,15 +143,7 @@ def logprobs(
     """
     if isinstance(logits, DTensor):
         return _sampling_shards.call(logprobs, locals())
-    given = temperature, top_k, top_p, min_p, order
-    if ready := shortcut.for_scoring(logits, given, tokens):
-        return Logprobs(*launch.logprobs(logits, tokens, ready))
-
-    _checks.check_rows("logits", logits)
-    filters = _row_parameters.logit_filters(logits, *given)
-    tokens = _row_parameters.per_row("tokens", tokens, logits, allow_floats=False)
-    outputs = _sampling_ops.logprobs(_as_matrix(logits), tokens, *filters)
-    return Logprobs(*[_as_batch(output, logits) for output in outputs])
+    return Logprobs(*calls.logprobs(logits, (temperature, top_k, top_p, min_p, order), tokens))
 
 
 def filter_logits(
@@ -194,48 +164,5 @@ def filter_logits(
     """
     if isinstance(logits, DTensor):
         return _sampling_shards.call(filter_logits, locals())
-    given = temperature, top_k, top_p, min_p, order
-    if ready := shortcut.for_filtering(logits, given, out):
-        return launch.filter_logits(logits, ready, out)
-
-    _checks.check_rows("logits", logits)
-    filters = _row_parameters.logit_filters(logits, *given)
-    if out is not None:
-        _checks.check_out(out, logits.shape, logits.dtype, logits.device)
-        if _needs_gradient(logits) or _needs_gradient(out):
-            raise ValueError("out must be None when it or logits needs a gradient, got a tensor")
-    if not _needs_gradient(logits):
-        return _call(_sampling_ops.filter_logits, logits, filters, out)
-    filtered = _call(_sampling_ops.filter_logits, logits.detach(), filters, None)
-    return torch.where(filtered > -torch.inf, logits, filtered)
-
-
-def _needs_gradient(tensor: Tensor) -> bool:
-    if _checks.may_need_gradient(tensor):
-        return True
-    return forward_ad.unpack_dual(tensor).tangent is not None  # type: ignore[no-untyped-call]
-
-
-def _as_matrix(rows: Tensor) -> Tensor:
-    return rows if rows.dim() == 2 else rows.reshape(-1, rows.shape[-1])
-
-
-def _as_batch(output: Tensor, rows: Tensor) -> Tensor:
-    """Gives the first axis of an operator's output the shape of the batch."""
-    return output if rows.dim() == 2 else output.view(rows.shape[:-1] + output.shape[1:])
-
-
-def _call(
-    operators: tuple[Any, Any], rows: Tensor, arguments: tuple[Any, ...], out: Tensor | None
-) -> Tensor:
-    returning, into = operators
-    matrix = _as_matrix(rows)
-    if out is not None and rows.dim() == 2:
-        into(out, matrix, *arguments)
-    elif out is not None and out.is_contiguous():
-        into(out.view(matrix.shape[:1] + out.shape[rows.dim() - 1 :]), matrix, *arguments)
-    elif out is not None:
-        out.copy_(_as_batch(returning(matrix, *arguments), rows))
-    else:
-        return _as_batch(returning(matrix, *arguments), rows)
-    return out
+    filtered: Tensor = calls.filter_logits(logits, (temperature, top_k, top_p, min_p, order), out)
+    return filtered

@@ -78,14 +78,10 @@ def sort_values(
     Returns:
         A contiguous tensor of the shape and dtype of `x`, or else `out`.
     """
-    x, dim, descending = _check_sort(x, dim, descending, None)
     if out is not None:
-        _checks.check_out(out, x.shape, x.dtype, x.device)
-        if _checks.may_need_gradient(out, x):
-            raise ValueError("out must be None when it or x needs a gradient, got a tensor")
-        _sorting_ops.sort_values_into(out, x, dim, descending)
+        _sort_values_into(out, x, dim, descending)
         return out
-    result: Tensor = _sorting_ops.sort_values(x, dim, descending)
+    result: Tensor = _sort_values(x, dim, descending)
     return result
 
 
@@ -95,12 +91,22 @@ def _check_flag(name: str, flag: object) -> None:
 
 
 def _check_sort(
-    x: Tensor, dim: int, descending: bool, stable: bool | None
+    x: Tensor, dim: int, descending: bool, stable: bool | None = None
 ) -> tuple[Tensor, int, bool]:
     _check_flag("descending", descending)
     if stable is not None:
         _check_flag("stable", stable)
     return x, _check_input(x, dim), descending
+
+
+def _check_sort_into(
+    out: Tensor, x: Tensor, dim: int, descending: bool
+) -> tuple[Tensor, Tensor, int, bool]:
+    x, dim, descending = _check_sort(x, dim, descending)
+    _checks.check_out(out, x.shape, x.dtype, x.device)
+    if _checks.may_need_gradient(out, x):
+        raise ValueError("out must be None when it or x needs a gradient, got a tensor")
+    return out, x, dim, descending
 
 
 def _check_topk(
@@ -128,3 +134,7 @@ def _check_input(x: Tensor, dim: int) -> int:
 _sort = checked_once(_check_sort, _sorting_ops.prepare_sort, _sorting_ops.sort)
 _argsort = checked_once(_check_sort, _sorting_ops.prepare_argsort, _sorting_ops.argsort)
 _topk = checked_once(_check_topk, _sorting_ops.prepare_topk, _sorting_ops.topk)
+_sort_values = checked_once(_check_sort, _sorting_ops.prepare_sort_values, _sorting_ops.sort_values)
+_sort_values_into = checked_once(
+    _check_sort_into, _sorting_ops.prepare_sort_values_into, _sorting_ops.sort_values_into
+)

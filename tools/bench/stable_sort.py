@@ -23,6 +23,7 @@ _OPS = flags.DEFINE_list(
 _SHAPES = flags.DEFINE_list(
     "shapes", _MAIN_SHAPES + _ROUTING_SHAPES, "Such as 64x1e5, or 64x1e5@0 for dim=0."
 )
+_TRANSPOSED = flags.DEFINE_bool("transposed", False, "Whether the first axis is the innermost.")
 _DATA = flags.DEFINE_list("data", ["normal"], "Distributions, from values.py.")
 _DTYPES = flags.DEFINE_list("dtypes", ["32-bit", "bfloat16"], f"Any of {', '.join(values.DTYPES)}.")
 _METHODS = flags.DEFINE_list("methods", ["graph"], f"Any of {', '.join(timing.TIMERS)}.")
@@ -108,6 +109,8 @@ def _target(case: Case, peer: str) -> float:
 def _measure(case: Case) -> list[report.Record]:
     shape, dim = _parse_shape(case.shape)
     x = values.make_values_as(case.dtype, case.data, math.prod(shape), "cuda").view(shape)
+    if _TRANSPOSED.value:
+        x = x.movedim(0, -1).contiguous().movedim(-1, 0)
     inputs = timing.cold_copies(x.clone)
     functions = _functions(case.op, x, dim)
     _check(case.op, functions["ours"](x), x, dim)

@@ -154,13 +154,15 @@ class ChunkSelector {
     uint32_t equal = job_.kept - storage_.window.wanted + earlier.count;
     const uint32_t lesser_end = lesser + own.start;
     const uint32_t equal_end = min(equal + own.count, job_.kept);
+    const int64_t output_start = OutputStart(job_, chunk_.row);
     for (uint32_t first = 0; lesser < lesser_end || equal < equal_end; first += kTileKeys) {
       __syncthreads();
-      CopyTile(first, lesser, equal);
+      CopyTile(first, output_start, lesser, equal);
     }
   }
 
-  __device__ __forceinline__ void CopyTile(int first, uint32_t& lesser, uint32_t& equal) {
+  __device__ __forceinline__ void CopyTile(int first, int64_t output_start, uint32_t& lesser,
+                                           uint32_t& equal) {
     constexpr int kEqualShift = 16;  // Both counts share a word.
     const uint32_t last_key = storage_.window.low;
     const Tile<kOwn> tile(chunk_.count - first);
@@ -186,7 +188,7 @@ class ChunkSelector {
     lesser += uint16_t(all);
     equal += all >> kEqualShift;
     if (LanesWhere(counts != 0) == 0) return;
-    WriteToSink<Bits>(job_, int64_t{chunk_.row} * job_.kept, [&](auto put) {
+    WriteToSink<Bits>(job_, output_start, [&](auto put) {
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) {
         const uint32_t key = job_.order.KeyOf<Bits>(Afresh(elements[i]));
@@ -195,7 +197,7 @@ class ChunkSelector {
         const uint32_t place = (key < last_key ? next_lesser : next_equal) +
                                CountEarlier(key < last_key ? lessers : equals);
         if (tile.Has(i) && key <= last_key && place < job_.kept) {
-          put(place, elements[i], chunk_.first + first + tile.PlaceOf(i));
+          put(place * job_.strides.output, elements[i], chunk_.first + first + tile.PlaceOf(i));
         }
         next_lesser += __popc(lessers);
         next_equal += __popc(equals);

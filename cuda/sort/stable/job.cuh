@@ -40,6 +40,13 @@ __device__ inline void StorePairIf(bool condition, void* address, uint32_t first
           {__uint_as_float(first), __uint_as_float(second)});
 }
 
+// Of a row's first result.
+__device__ inline int64_t OutputStart(const Job& job, int64_t row) {
+  const int64_t stride = job.strides.output;
+  const int64_t outer = stride == 1 ? row : row / stride;
+  return row + outer * (job.kept - 1) * stride;
+}
+
 // Calls write(put), where put(place, element, index) writes the job's elements, its indices or
 // both. The places count from `start`.
 template <typename Bits, typename Write>

@@ -51,7 +51,7 @@ bool SuitsCluster(const Problem& problem, int multiprocessors) {
 
 Selection ChooseSelection(const Problem& problem, int multiprocessors) {
   const auto [dtype, rows, length, kept, wants_order, wants_indices, is_strided] = problem;
-  if (kept == length || length <= kQuickNetworkLength) return Selection::kNone;
+  if ((kept == length && wants_order) || length <= kQuickNetworkLength) return Selection::kNone;
   const bool keeps_much = wants_order && kept > length / 3;
   if (SuitsNetwork(rows, length, multiprocessors) && (CanPrune(length, kept) || keeps_much)) {
     return Selection::kNone;

@@ -78,6 +78,11 @@ constexpr bool TakesAnyLayout(const Plan& plan) {
           plan.network.team * plan.network.own_keys <= kMaxNetworkLength / 2);
 }
 
+// Whether the results may be interleaved, though the input's rows have to be whole.
+constexpr bool CanInterleaveResults(const Plan& plan) {
+  return plan.selection == Selection::kByGrid && plan.ordering == Ordering::kNone;
+}
+
 // Whether cuda/sort/sort.h, which keeps no indices but is made for long or lone rows, is faster.
 bool SuitsValueSort(const Problem& problem);
 

@@ -68,12 +68,6 @@ class RowSorter {
     return start + row * axis->stride;
   }
 
-  __device__ int64_t OutputStartOf(Seat seat) const {
-    const int64_t stride = job_.strides.output;
-    const int64_t outer = stride == 1 ? RowOf(seat) : RowOf(seat) / stride;
-    return RowOf(seat) + (outer * (job_.kept - 1) + seat.member) * stride;
-  }
-
   __device__ __forceinline__ typename Sorter::Own Read(Seat seat) const {
     const Elements<Bits> source(job_.source, InputStartOf(seat));
     const Bits* input = source.first;
@@ -123,7 +117,8 @@ class RowSorter {
 
   __device__ __forceinline__ void Write(Seat seat, const Sorter& network) const {
     if (RowOf(seat) >= job_.rows) return;
-    WriteOutput<Bits>(job_, OutputStartOf(seat), [&](auto put) {
+    const int64_t start = OutputStart(job_, RowOf(seat)) + seat.member * job_.strides.output;
+    WriteOutput<Bits>(job_, start, [&](auto put) {
       constexpr int kAtOnce = 4;
       const int64_t step = team_ * job_.strides.output;
       int64_t offset = 0;

@@ -93,14 +93,17 @@ class Draw:
         by_output: Settings,
         marks_invalid: bool,
     ) -> Tensor:
-        """As int64. That of an invalid row is FlashInfer's, or -1 if it is to be marked."""
+        """That of an invalid row is FlashInfer's, or -1 if it is to be marked."""
         invalid = -1 if marks_invalid or self.batch_invariant else 0
-        chunks = self._chunks(rows, filters, by_output | self._randomness(count))
+        by_output = by_output | self._randomness(count)
+        if self.indices is None:
+            out = None if marks_invalid else self.out
+            out = rows.new_empty(count, dtype=self._dtype()) if out is None else out
+            return sample(rows, **filters, **by_output, invalid_token=invalid, out=out)
+        chunks = self._chunks(rows, filters, by_output)
         tokens = _join(
             [sample(part, **settings, invalid_token=invalid) for part, settings in chunks]
         )
-        if self.indices is None:
-            return tokens
         return tokens.where((self.indices >= 0) & (self.indices < len(rows)), invalid)
 
     def _samples(self, tokens: Tensor, invalid_is_marked: bool = False) -> Tensor:

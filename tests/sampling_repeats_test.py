@@ -1,4 +1,4 @@
-"""An eager call that takes the shortcut does just what the checks and operators would do."""
+"""A call that goes straight to its launch does just what the checks and operators would do."""
 
 import math
 import random
@@ -10,7 +10,7 @@ import torch
 import torch.utils.flop_counter
 
 import sortilege as sl
-from sortilege import _kernels, _library, _sampling_shortcut
+from sortilege import _kernels
 
 ROWS, VOCABULARY = 4, 24
 FILTERS = ["top_k", "top_p", "min_p", "order"]
@@ -53,6 +53,7 @@ def variants_of(tensor):
 
 def candidates(name, function, device):
     values = [None, True, "joint", [1], 0, 1, 2, -1, 2**63 - 1, 2**63, -(2**63), -(2**63) - 1]
+    values += [2**31 - 1, 2**31, -(2**31), -(2**31) - 1, 2.0**31, -(2.0**31), (1,)]
     values += [0.0, -0.0, 0.5, 1.0, 1.5, -1e-300, 1e300, math.inf, -math.inf, math.nan]
     if name == "order":
         values += ["sequential", "min_p_first", "Joint"]
@@ -78,8 +79,8 @@ def outcome(function, device, changes):
     return repr(seen), torch.rand((), device=device).item()
 
 
-def assert_same_without_the_shortcut(*call):
-    with mock.patch.object(_kernels, "ready_filters", return_value=None):
+def assert_same_as_by_operator(*call):
+    with mock.patch.object(_kernels, "signature", return_value=None):
         expected = outcome(*call)
     assert outcome(*call) == expected, call
 
@@ -88,7 +89,7 @@ def assert_same_without_the_shortcut(*call):
 def test_each_argument_alone(device, function):
     for name in ["rows", *TAKES[function]]:
         for index in range(len(candidates(name, function, device))):
-            assert_same_without_the_shortcut(function, device, {name: index})
+            assert_same_as_by_operator(function, device, {name: index})
 
 
 @pytest.mark.parametrize("function", ["sample", "sample_from_probs", "sample_with_logprobs"])
@@ -97,19 +98,27 @@ def test_calls_without_a_seed(device, function):
     for name in ["rows", *TAKES[function]]:
         count = len(candidates(name, function, device))
         for index in range(count) if name in DRAW else choices.sample(range(count), 8):
-            assert_same_without_the_shortcut(
-                function, device, {"seed": 0, "offset": 0, name: index}
-            )
+            assert_same_as_by_operator(function, device, {"seed": 0, "offset": 0, name: index})
 
 
 @pytest.mark.parametrize("function", TAKES)
-def test_the_usual_call_takes_the_shortcut(device, function):
-    rows, arguments = usual_arguments(function, device)
-    with mock.patch("sortilege._checks.check_rows", side_effect=AssertionError):
-        results = getattr(sl, function)(rows, **arguments)
-        if "out" in TAKES[function]:
-            out = torch.empty_like(results)
-            assert torch.equal(getattr(sl, function)(rows, **arguments, out=out), results)
+def test_a_repeat_reads_its_own_tensors_and_numbers_without_checks(device, function):
+    def call(step, has_out):
+        torch.manual_seed(step)
+        rows, arguments = usual_arguments(function, device)
+        arguments["top_p"] = 1 / step
+        if "offset" in arguments:
+            arguments["offset"] = step
+        if has_out:
+            arguments["out"] = rows.clone() if function == "filter_logits" else rows[:, 0].int()
+        return getattr(sl, function)(rows, **arguments)
+
+    for has_out in {False, "out" in TAKES[function]}:
+        with mock.patch.object(_kernels, "signature", return_value=None):
+            expected = call(5, has_out)
+        call(2, has_out)
+        with mock.patch("sortilege._checks.check_rows", side_effect=AssertionError):
+            torch.testing.assert_close(call(5, has_out), expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -122,22 +131,17 @@ def test_the_usual_call_takes_the_shortcut(device, function):
     ],
 )
 def test_a_context_that_watches_calls_is_not_plain(context):
-    assert _library.is_plain_context()
+    assert _kernels.is_plain_call(())
     with context():
-        assert not _library.is_plain_context()
-
-
-def test_a_tensor_without_memory_is_not_ready():
-    given = None, None, None, None, "joint"
-    assert _sampling_shortcut.for_filtering(torch.zeros(2, 3), given, None)
-    assert not _sampling_shortcut.for_filtering(torch._efficientzerotensor(2, 3), given, None)
+        assert not _kernels.is_plain_call(())
+        assert _kernels.signature((), False) is None
 
 
 @pytest.mark.parametrize("name", ["sort_values", "argsort", "filter_logits", "linear"])
 def test_a_tensor_without_memory_reads_as_zeros(device, name):
     zeros = torch._efficientzerotensor(2, 8, dtype=torch.bfloat16, device=device)
     others = [torch.ones(8, 8, dtype=torch.bfloat16, device=device)] if name == "linear" else []
-    assert not _library.are_plain((zeros,))
+    assert not _kernels.is_plain_call((zeros,))
     expected = getattr(sl, name)(torch.zeros_like(zeros), *others)
     assert torch.equal(getattr(sl, name)(zeros, *others), expected)
 
