@@ -59,10 +59,6 @@ Dtype TensorView::dtype() const {
   return Dtype::kInt64;
 }
 
-bool TensorView::shares_device(const TensorView& other) const {
-  return view_.device.device_type == other.view_.device.device_type && device() == other.device();
-}
-
 TensorView TensorView::WithAnAxis() const {
   static int64_t one = 1;
   TensorView result = *this;

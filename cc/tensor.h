@@ -39,7 +39,6 @@ class TensorView {
   DLDataType any_dtype() const { return view_.dtype; }
   DLDevice any_device() const { return view_.device; }
   bool has(Dtype dtype) const;
-  bool shares_device(const TensorView& other) const;
   // As a 0-d tensor has too.
   bool has_value_for_each(int64_t rows) const {
     return rank() == 0 || (rank() == 1 && size(0) == rows);

@@ -45,6 +45,14 @@ def test_samples_have_the_dtype_of_the_indices(device, name, arguments, filters,
     assert out.equal(tokens)
 
 
+def test_out_gets_token_0_for_a_row_that_is_reported_invalid(device):
+    probs = torch.tensor([[0.0, 1], [0, 0]], device=device)
+    out = torch.full((2,), -7, dtype=torch.int32, device=device)
+    tokens, valid = fi.sampling_from_probs(probs, return_valid=True, out=out)
+    assert tokens is out
+    assert (out.tolist(), valid.tolist()) == ([1, 0], [True, False])
+
+
 def test_filters_go_by_source_row_and_temperatures_by_sample(device):
     logits = torch.arange(50.0, device=device).repeat(2, 1)
     indices = torch.tensor([0, 1, 1], device=device).repeat(200)

@@ -168,6 +168,14 @@ def test_any_dimension(device, shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(256, 600), (257, 600), (2048, 64), (2048, 65), (2049, 3)])
+def test_columns_on_each_side_of_the_limits_for_interleaving(device, shape, dtype):
+    x = random_bits(shape[0] * shape[1], dtype, device).view(shape)
+    expected = check(x, 0)
+    assert torch.equal(bits(sl.sort_values(x, 0, out=x)), bits(expected))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("length", [100, 3000, 15_000, 40_001])
 def test_a_row_has_the_same_bits_alone_in_a_batch_and_in_place(device, length, dtype):
     x = make_values("specials", 70 * length, device).to(dtype).view(70, length)

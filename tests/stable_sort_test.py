@@ -115,6 +115,12 @@ def test_any_dimension_of_any_layout(device, shape, dtype):
             check(view, dim, descending=dim == 0, ks=(2,))
 
 
+def test_a_tensor_with_no_axis_keeps_its_value_at_any_k(device):
+    for k in [0, 1]:
+        values, indices = sl.topk(torch.tensor(2.5, device=device), k)
+        assert (values.tolist(), indices.tolist()) == (2.5, 0)
+
+
 def test_results_are_laid_out_as_pytorchs_are(device):
     x = torch.randn(4, 5, 6, device=device)
     for view in [x, x.transpose(0, 2), x.permute(1, 2, 0), x[:, ::2]]:
