@@ -2,8 +2,8 @@
 
 #include <pybind11/gil_safe_call_once.h>
 
+#include <cstring>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "cc/tensor.h"
@@ -86,18 +86,10 @@ std::optional<TensorView> ViewIfPlain(py::handle tensor) {
   return std::nullopt;
 }
 
-bool IsPlainCall(const py::tuple& values) {
-  if (!IsPlainContext()) return false;
-  for (const py::handle value : values) {
-    if (IsTensor(value) && !ViewIfPlain(value)) return false;
-  }
-  return true;
-}
-
 // See py/sortilege/_repeats.py. Each entry starts with the value's type, and tells its own length.
 class Signature {
  public:
-  // None unless the call is plain, and each value has an entry.
+  // None unless the call is plain, each value has an entry, and they all fit.
   static py::object Of(const py::tuple& values, bool numbers_vary) {
     if (!IsPlainContext()) return py::none();
     Signature signature(numbers_vary);
@@ -109,14 +101,14 @@ class Signature {
     if (signature.uses_cuda_) {
       signature.Append(Torch().bindings.attr(Torch().current_device)().cast<int>());
     }
-    return py::bytes(signature.bytes_);
+    if (signature.size_ > kMostBytes) return py::none();
+    return py::bytes(signature.bytes_, signature.size_);
   }
 
  private:
-  explicit Signature(bool numbers_vary) : numbers_vary_(numbers_vary) {
-    constexpr int kUsualBytes = 512;
-    bytes_.reserve(kUsualBytes);
-  }
+  static constexpr size_t kMostBytes = 2048;
+
+  explicit Signature(bool numbers_vary) : numbers_vary_(numbers_vary) {}
 
   bool AddTuple(py::handle tuple) {
     const auto values = py::reinterpret_borrow<py::tuple>(tuple);
@@ -142,7 +134,7 @@ class Signature {
     } else if (PyUnicode_CheckExact(object) && PyUnicode_IS_ASCII(object)) {
       const auto text = value.cast<std::string_view>();
       Append(text.size());
-      bytes_ += text;
+      AppendBytes(text.data(), text.size());
     } else {
       return IsTensor(value) ? AddTensor(value) : type.is(Torch().generator);
     }
@@ -170,12 +162,18 @@ class Signature {
 
   template <typename... Values>
   void Append(Values... values) {
-    (bytes_.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
+    (AppendBytes(&values, sizeof(values)), ...);
+  }
+
+  void AppendBytes(const void* bytes, size_t count) {
+    if (size_ + count <= kMostBytes) std::memcpy(bytes_ + size_, bytes, count);
+    size_ += count;
   }
 
   const bool numbers_vary_;
   bool uses_cuda_ = false;
-  std::string bytes_;
+  size_t size_ = 0;
+  char bytes_[kMostBytes];
 };
 
 bool MayOverlap(py::handle out, const py::tuple& others) {
@@ -191,7 +189,6 @@ bool MayOverlap(py::handle out, const py::tuple& others) {
 }  // namespace
 
 void BindPlain(py::module_& module) {
-  module.def("is_plain_call", &IsPlainCall);
   module.def("may_overlap", &MayOverlap);
   module.def("signature", &Signature::Of);
 }

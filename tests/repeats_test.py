@@ -3,6 +3,7 @@
 import gc
 import itertools
 import math
+import sys
 import weakref
 from unittest import mock
 
@@ -51,6 +52,52 @@ def test_no_tensor_is_kept_alive(device, number):
     del x, others
     gc.collect()
     assert not any(reference() is not None for reference in references)
+
+
+def dispatched_by(function, *arguments):
+    """The calls of our operators that entered PyTorch's dispatcher."""
+    entered = []
+
+    def watch(frame, event, called):
+        if event == "c_call" and called.__module__ == "torch._ops.sortilege":
+            entered.append(called)
+
+    sys.setprofile(watch)
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(None)
+    return entered
+
+
+def test_a_compiled_program_skips_the_dispatcher(device):
+    def program(calls, logits, numbers):
+        sl.sample(logits, top_p=0.5, seed=numbers, offset=numbers, out=numbers)
+        scores = sl.logprobs(logits, numbers, temperature=0.7)
+        return [scores, *(function(*arguments) for function, *arguments in calls)]
+
+    given = calls(device), torch.randn(3, 9, device=device)
+    numbers = torch.arange(3, device=device)
+    compiled = torch.compile(program, fullgraph=True)
+    for _ in range(3):
+        results = compiled(*given, numbers.clone())
+        torch.testing.assert_close(results, program(*given, numbers.clone()), rtol=0, atol=0)
+    assert dispatched_by(compiled, *given, numbers) == []
+    assert len(dispatched_by(sl.sort, given[1].requires_grad_())) == 1
+
+
+def test_an_operator_takes_its_arguments_by_name_in_any_order(device):
+    x = torch.randn(4, 5, device=device)
+    for named in [{"dim": 0, "largest": False, "sorted": True}, {"largest": False, "dim": 0}]:
+        for names in itertools.permutations(named):
+            result = torch.ops.sortilege.topk.default(x, 2, **{name: named[name] for name in names})
+            assert torch.equal(result[1], x.topk(2, 0, largest=False).indices)
+
+
+def test_a_call_with_very_many_axes_has_no_signature(device):
+    x = torch.zeros([1] * 50, device=device)
+    assert _kernels.signature((x, x), False) is not None
+    assert _kernels.signature((x, x, x), False) is None
 
 
 def test_any_difference_that_a_check_could_see_changes_the_signature(device):
@@ -132,7 +179,7 @@ def test_a_repeat_may_be_aligned_differently(device):
 def test_old_signatures_are_dropped(monkeypatch):
     monkeypatch.setattr(_repeats, "_MOST_SIGNATURES", 2)
     prepare = mock.Mock(return_value=abs)
-    run = _repeats.prepared_once(prepare)
+    run = _repeats.by_signature(prepare, otherwise=None, numbers_vary=False)
     assert [run(number) for number in [-1, -2, -1, -3, -1]] == [1, 2, 1, 3, 1]
     assert [call.args[0] for call in prepare.call_args_list] == [-1, -2, -3, -1]
 

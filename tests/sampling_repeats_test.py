@@ -131,9 +131,8 @@ def test_a_repeat_reads_its_own_tensors_and_numbers_without_checks(device, funct
     ],
 )
 def test_a_context_that_watches_calls_is_not_plain(context):
-    assert _kernels.is_plain_call(())
+    assert _kernels.signature((), False) is not None
     with context():
-        assert not _kernels.is_plain_call(())
         assert _kernels.signature((), False) is None
 
 
@@ -141,7 +140,7 @@ def test_a_context_that_watches_calls_is_not_plain(context):
 def test_a_tensor_without_memory_reads_as_zeros(device, name):
     zeros = torch._efficientzerotensor(2, 8, dtype=torch.bfloat16, device=device)
     others = [torch.ones(8, 8, dtype=torch.bfloat16, device=device)] if name == "linear" else []
-    assert not _kernels.is_plain_call((zeros,))
+    assert _kernels.signature((zeros,), False) is None
     expected = getattr(sl, name)(torch.zeros_like(zeros), *others)
     assert torch.equal(getattr(sl, name)(zeros, *others), expected)
 

@@ -1,6 +1,10 @@
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
+from sortilege._allocation import Allocator
+from sortilege._repeats import Launch
 from sortilege._sampling_types import Draw, FilterValues, Scores
 
 CUDA_VERSION: int
@@ -9,15 +13,13 @@ MAX_EXTENT: int
 MAX_ROWS: int
 MAX_VOCABULARY: int
 
-def is_plain_call(arguments: tuple[object, ...], /) -> bool:
-    """Whether it needs nothing of PyTorch's dispatcher, such as a gradient or a trace."""
-
 def may_overlap(out: Tensor, others: tuple[object, ...], /) -> bool:
     """Whether the address range of `out` meets that of any tensor among the others."""
 
 def signature(arguments: tuple[object, ...], numbers_vary: bool, /) -> bytes | None:
-    """None unless the call is plain, and each argument is a tensor, an int64, a float, an ASCII
-    string, a bool, a dtype, a generator, None or a tuple of those."""
+    """None if the call needs PyTorch's dispatcher, as for a gradient or a trace, or has hundreds of
+    axes. Each argument must also be a tensor, an int64, a float, an ASCII string, a bool, a dtype,
+    a generator, None or a tuple of those."""
 
 def run_sampler(
     rows: Tensor,
@@ -77,6 +79,16 @@ class StableSortPlan:
     ) -> None: ...
     def kind(self) -> tuple[int, ...]: ...
     def sampled_indices(self) -> list[int]: ...
+    def bind(
+        self,
+        x: Tensor,
+        values: Tensor | None,
+        indices: Tensor,
+        dim: int,
+        descending: bool,
+        scratch: Tensor | None,
+        allocator: Callable[[Tensor], Allocator],
+    ) -> Launch: ...
     def run(
         self,
         x: Tensor,

@@ -1,14 +1,12 @@
 """Registers operators as torch.ops.sortilege.*."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
-from torch._library.autograd import Info, make_autograd_impl
-from torch.compiler import is_dynamo_compiling
 from torch.distributed.tensor.experimental import register_sharding
 
-from sortilege import _kernels
+from sortilege._repeats import Launch, by_signature
 
 # The plain Library takes half the time for a call that torch.library.custom_op does.
 _LIBRARY = torch.library.Library("sortilege", "DEF")  # type: ignore[no-untyped-call]
@@ -17,46 +15,53 @@ _LIBRARY = torch.library.Library("sortilege", "DEF")  # type: ignore[no-untyped-
 def register(
     name: str,
     signature: str,
-    run: Callable[..., Any],
+    prepare: Callable[..., Launch],
     fake: Callable[..., Any],
     gradient: tuple[Callable[..., None], Callable[..., Any]] | None = None,
     shardings: Callable[..., Any] | None = None,
+    *,
+    numbers_vary: bool = False,
 ) -> Callable[..., Any]:
-    """Defines an operator, and returns the fastest way to call it.
+    """Defines an operator, and returns it.
 
-    `run` serves every device; `fake` makes the outputs, unfilled, for tracing. `gradient` has what
-    saves for the backward pass, and that pass. Without it, the outputs carry none. `shardings`
+    `prepare` serves every device; `fake` makes the outputs, unfilled, for tracing. `gradient` has
+    what saves for the backward pass, and that pass. Without it, the outputs carry none. `shardings`
     lists the placements of DTensors that the operator can run on.
     """
     qualified = f"sortilege::{name}"
     torch.library.define(qualified, signature, lib=_LIBRARY, tags=[torch.Tag.pt2_compliant_tag])
+    operator: Any = getattr(torch.ops.sortilege, name).default
+    _spare_the_dispatcher(operator, prepare, numbers_vary)
+
+    run = by_signature(prepare, lambda *arguments: prepare(*arguments)(*arguments), numbers_vary)
     _LIBRARY.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
     torch.library.register_fake(qualified, fake, lib=_LIBRARY)
-    operator = getattr(torch.ops.sortilege, name).default
-    autograd = torch.library.fallthrough_kernel
     if gradient:
-        autograd = _autograd_kernel(operator, run, *gradient)
-    _LIBRARY.impl(name, autograd, "Autograd", with_keyset=bool(gradient))  # type: ignore[no-untyped-call]
+        save, backward = gradient
+        torch.library.register_autograd(qualified, backward, setup_context=save, lib=_LIBRARY)
+    else:
+        _LIBRARY.impl(name, torch.library.fallthrough_kernel, "Autograd")  # type: ignore[no-untyped-call]
     if shardings:
         register_sharding(operator)(shardings)
-
-    def call(*arguments: Any) -> Any:
-        # The dispatcher takes longer than a small kernel does.
-        is_plain = not is_dynamo_compiling() and _kernels.is_plain_call(arguments)
-        return (run if is_plain and arguments[0].is_cuda else operator)(*arguments)
-
-    return call
+    return cast(Callable[..., Any], operator)
 
 
-def _autograd_kernel(
-    operator: Any, run: Callable[..., Any], save: Callable[..., None], backward: Callable[..., Any]
-) -> Any:
-    """That of `register_autograd`, less its second trip through the dispatcher where it can."""
-    general = make_autograd_impl(operator, Info(backward, save))
+def _spare_the_dispatcher(
+    operator: Any, prepare: Callable[..., Launch], numbers_vary: bool
+) -> None:
+    """Sends each call that has a signature straight to its launch, as a compiled program's has.
 
-    def kernel(keys: Any, *arguments: Any) -> Any:
-        if _kernels.is_plain_call(arguments):  # As when a compiled program runs.
-            return run(*arguments)
-        return general(keys, *arguments)
+    The dispatcher takes longer than a small kernel does. This changes the operator's hash, so it
+    comes before any other use of the operator.
+    """
+    dispatch = operator._op
+    call_in_order = by_signature(prepare, dispatch, numbers_vary)
+    names = [argument.name for argument in operator._schema.arguments]
 
-    return kernel
+    def call(*given: Any, **named: Any) -> Any:
+        # Inductor names each argument that has a default.
+        if named and [*named] != names[len(given) :]:
+            return dispatch(*given, **named)
+        return call_in_order(*given, *named.values())
+
+    operator._op = call

@@ -17,7 +17,7 @@ from sortilege import (
     _linear_shards,
     _paths,
 )
-from sortilege._repeats import Launch, prepared_once
+from sortilege._repeats import Launch
 from sortilege.portable import linear as portable
 
 _GATES = {None: 0, "silu": 1, "gelu_tanh": 2}  # As in cuda/linear/linear.h.
@@ -104,9 +104,6 @@ def prepare_linear(
     return linear
 
 
-_linear = prepared_once(prepare_linear)
-
-
 def _linear_into(
     out: Tensor,
     x: Tensor,
@@ -121,7 +118,7 @@ def _linear_into(
         or (out.dim() > 2 and not out.is_contiguous())
         or _kernels.may_overlap(out, (x, weight, bias, None if in_place else residual))
     ):
-        out.copy_(_linear(x, weight, bias, residual, out.dtype))
+        out.copy_(linear(x, weight, bias, residual, out.dtype))
         return
     _check_sizes(x, weight)
     _launch(out, x, weight, bias, residual)
@@ -143,32 +140,32 @@ def prepare_gated(x: Tensor, weight: Tensor, activation: str = "silu") -> Launch
     return lambda x, weight, *_: _launch(new(), x, weight, None, None, activation)
 
 
-_gated_linear = prepared_once(prepare_gated)
-
-
 def _gate_with_padding(x: Tensor, weight: Tensor, activation: str) -> Tensor:
     half = weight.shape[0] // 2
     padding = 0, 0, 0, -half % _kernels.GATE_RUN
     padded = F.pad(torch.unflatten(weight, 0, (2, half)), padding).flatten(0, 1)
-    wide: Tensor = _gated_linear(x, padded, activation)
+    wide: Tensor = gated_linear(x, padded, activation)
     return wide[..., :half].clone(memory_format=torch.contiguous_format)
 
 
 linear = _library.register(
     "linear",
     f"({_LINEAR}, ScalarType? out_dtype=None) -> Tensor",
-    _linear,
+    prepare_linear,
     _new_linear,
     gradient=(_linear_gradients.save_for_linear, _linear_gradients.linear_backward),
     shardings=_linear_shards.linear_rules,
 )
 linear_into = _library.register(
-    "linear_into", f"(Tensor(a!) out, {_LINEAR}) -> ()", _linear_into, fake=lambda *_: None
+    "linear_into",
+    f"(Tensor(a!) out, {_LINEAR}) -> ()",
+    lambda *_: _linear_into,
+    fake=lambda *_: None,
 )
 gated_linear = _library.register(
     "gated_linear",
     '(Tensor x, Tensor weight, str activation="silu") -> Tensor',
-    _gated_linear,
+    prepare_gated,
     _new_gated,
     gradient=(_linear_gradients.save_for_gated, _linear_gradients.gated_backward),
     shardings=_linear_shards.gated_rules,

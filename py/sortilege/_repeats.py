@@ -22,13 +22,6 @@ type Launch = Callable[..., Any]
 _MOST_SIGNATURES = 4096  # For each function.
 
 
-def prepared_once(
-    prepare: Callable[..., Launch], *, numbers_vary: bool = False
-) -> Callable[..., Any]:
-    """The function that runs an operator."""
-    return _by_signature(prepare, lambda *arguments: prepare(*arguments)(*arguments), numbers_vary)
-
-
 def checked_once(
     check: Callable[..., tuple[Any, ...]],
     prepare: Callable[..., Launch | None],
@@ -49,16 +42,17 @@ def checked_once(
         launch = prepare(*checked) if _tensor_ids(checked) == _tensor_ids(arguments) else None
         return launch or call_operator
 
-    return _by_signature(check_and_prepare, call_operator, numbers_vary)
+    return by_signature(check_and_prepare, call_operator, numbers_vary)
 
 
 def _tensor_ids(arguments: tuple[Any, ...]) -> list[int]:
     return [id(value) for value in tree_leaves(arguments) if isinstance(value, Tensor)]
 
 
-def _by_signature(
+def by_signature(
     prepare: Callable[..., Launch], otherwise: Callable[..., Any], numbers_vary: bool
 ) -> Callable[..., Any]:
+    """A function that keeps what `prepare` gives. A call with no signature goes to `otherwise`."""
     launches: dict[bytes, Launch] = {}
 
     def call(*arguments: Any) -> Any:

@@ -29,9 +29,13 @@ def new_filtered(logits: Tensor, *_: Any) -> Tensor:
 
 
 def prepare_sample(
-    are_logits: bool, rows: Tensor, filters: FilterSettings, _: DrawSettings, out: Tensor | None
+    are_logits: bool,
+    rows: Tensor,
+    _filters: FilterSettings,
+    _draw_settings: DrawSettings,
+    out: Tensor | None,
 ) -> Launch:
-    run = _sampler(rows, are_logits, filters)
+    run = _sampler(rows, are_logits)
 
     def sample_into(
         rows: Tensor, filters: FilterSettings, settings: DrawSettings, out: Tensor
@@ -56,8 +60,8 @@ def prepare_sample(
     return sample_anew
 
 
-def prepare_sample_with_logprobs(logits: Tensor, filters: FilterSettings, *_: object) -> Launch:
-    run = _sampler(logits, True, filters)
+def prepare_sample_with_logprobs(logits: Tensor, *_: object) -> Launch:
+    run = _sampler(logits, True)
     new = _allocation.allocator(new_tokens(logits))
     new_scores = _allocation.allocator(new_logprobs(logits)[0])
 
@@ -72,8 +76,8 @@ def prepare_sample_with_logprobs(logits: Tensor, filters: FilterSettings, *_: ob
     return sample
 
 
-def prepare_logprobs(logits: Tensor, filters: FilterSettings, *_: object) -> Launch:
-    run = _sampler(logits, True, filters)
+def prepare_logprobs(logits: Tensor, *_: object) -> Launch:
+    run = _sampler(logits, True)
     new_scores = _allocation.allocator(new_logprobs(logits)[0])
 
     def score(logits: Tensor, filters: FilterSettings, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -84,8 +88,8 @@ def prepare_logprobs(logits: Tensor, filters: FilterSettings, *_: object) -> Lau
     return score
 
 
-def prepare_filter(logits: Tensor, filters: FilterSettings, out: Tensor | None) -> Launch:
-    run = _sampler(logits, True, filters)
+def prepare_filter(logits: Tensor, _: FilterSettings, out: Tensor | None) -> Launch:
+    run = _sampler(logits, True)
 
     def filter_into(logits: Tensor, filters: FilterSettings, out: Tensor) -> Tensor:
         filtered = out if _can_filter_into(out, logits, filters) else new_filtered(logits)
@@ -135,8 +139,8 @@ def _draw(rows: Tensor, settings: DrawSettings, tokens: Tensor) -> Draw:
     return Draw(seed, offset, isinstance(seed, int) or seed.dim() == 0, settings[-1], tokens)
 
 
-def _sampler(rows: Tensor, are_logits: bool, filters: FilterSettings) -> Sampler:
-    run, order = _path_for(rows, are_logits), ORDERS.index(filters[-1])
+def _sampler(rows: Tensor, are_logits: bool) -> Sampler:
+    run = _path_for(rows, are_logits)
 
     def sampler(
         rows: Tensor,
@@ -145,13 +149,13 @@ def _sampler(rows: Tensor, are_logits: bool, filters: FilterSettings) -> Sampler
         scores: Scores | None,
         filtered: Tensor | None,
     ) -> None:
-        temperature, top_k, top_p, min_p, _ = filters
+        temperature, top_k, top_p, min_p, order = filters
         values = (
             OFF.temperature if temperature is None else temperature,
             OFF.top_k if top_k is None else top_k,
             OFF.top_p if top_p is None else top_p,
             OFF.min_p if min_p is None else min_p,
-            order,
+            ORDERS.index(order),
         )
         run(rows, are_logits, values, draw, scores, filtered)
 

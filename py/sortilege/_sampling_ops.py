@@ -14,7 +14,7 @@ from torch import Tensor
 
 from sortilege import _library, _row_parameters
 from sortilege import _sampling_launch as launch
-from sortilege._repeats import Launch, prepared_once
+from sortilege._repeats import Launch
 from sortilege._sampling_types import OFF, ORDERS, DrawSettings, FilterSettings, Real
 
 _DRAW = "Tensor? seed, SymInt seed_value, Tensor? offset, SymInt offset_value, SymInt invalid_token"
@@ -78,64 +78,96 @@ def _settings(
     )
 
 
-def _drawing(prepare: Callable[..., Launch]) -> Callable[..., Any]:
-    run = prepared_once(prepare, numbers_vary=True)
-    return lambda out, rows, *arguments: run(rows, *_settings(*arguments), out)
+def _drawing(out: Tensor | None, rows: Tensor, *others: Any) -> tuple[Any, ...]:
+    return rows, *_settings(*others), out
 
 
-_score = prepared_once(launch.prepare_logprobs, numbers_vary=True)
-_filter = prepared_once(launch.prepare_filter, numbers_vary=True)
+def _filtering(out: Tensor | None, logits: Tensor, *filters: Any) -> tuple[Any, ...]:
+    return logits, _filters(*filters), out
+
+
+def _scoring(logits: Tensor, tokens: Tensor, *filters: Any) -> tuple[Any, ...]:
+    return logits, _filters(*filters), tokens
+
+
+def _register(
+    name: str,
+    signature: str,
+    regroup: Callable[..., tuple[Any, ...]],
+    prepare: Callable[..., Launch],
+    fake: Callable[..., Any],
+) -> Callable[..., Any]:
+    """`regroup` turns the operator's arguments into those of `prepare` and its launch."""
+
+    def prepare_operator(*arguments: Any) -> Launch:
+        run = prepare(*regroup(*arguments))
+        return lambda *arguments: run(*regroup(*arguments))
+
+    return _library.register(name, signature, prepare_operator, fake, numbers_vary=True)
 
 
 def _register_with_out(
-    name: str, signature: str, run: Callable[..., Tensor], new: Callable[..., Tensor]
+    name: str,
+    signature: str,
+    regroup: Callable[..., tuple[Any, ...]],
+    prepare: Callable[..., Launch],
+    new: Callable[..., Tensor],
 ) -> tuple[Any, Any]:
     """An operator that returns its result, and one that writes it to `out`."""
 
-    def run_into(*arguments: Any) -> None:
-        run(*arguments)
+    def prepare_into(*arguments: Any) -> Launch:
+        run = prepare(*arguments)
 
+        def run_into(*arguments: Any) -> None:
+            run(*arguments)
+
+        return run_into
+
+    into = f"(Tensor(a!) out, {signature}) -> ()"
     return (
-        _library.register(name, f"({signature}) -> Tensor", functools.partial(run, None), fake=new),
-        _library.register(
-            f"{name}_into", f"(Tensor(a!) out, {signature}) -> ()", run_into, fake=lambda *_: None
-        ),
+        _register(name, f"({signature}) -> Tensor", functools.partial(regroup, None), prepare, new),
+        _register(f"{name}_into", into, regroup, prepare_into, fake=lambda *_: None),
     )
 
 
 sample = _register_with_out(
     "sample",
     f"Tensor logits, {_DRAW}, {_LOGIT_FILTERS}",
-    _drawing(functools.partial(launch.prepare_sample, True)),
+    _drawing,
+    functools.partial(launch.prepare_sample, True),
     launch.new_tokens,
 )
 sample_from_probs = _register_with_out(
     "sample_from_probs",
     f"Tensor probs, {_DRAW}, {_FILTERS}",
-    _drawing(functools.partial(launch.prepare_sample, False)),
+    _drawing,
+    functools.partial(launch.prepare_sample, False),
     launch.new_tokens,
 )
 filter_logits = _register_with_out(
     "filter_logits",
     f"Tensor logits, {_LOGIT_FILTERS}",
-    lambda out, logits, *filters: _filter(logits, _filters(*filters), out),
+    _filtering,
+    launch.prepare_filter,
     launch.new_filtered,
 )
-sample_with_logprobs = _library.register(
+sample_with_logprobs = _register(
     "sample_with_logprobs",
     f"(Tensor logits, {_DRAW}, {_LOGIT_FILTERS}) -> (Tensor, Tensor, Tensor)",
-    functools.partial(_drawing(launch.prepare_sample_with_logprobs), None),
+    functools.partial(_drawing, None),
+    launch.prepare_sample_with_logprobs,
     fake=lambda logits, *_: (launch.new_tokens(logits), *launch.new_logprobs(logits)),
 )
-logprobs = _library.register(
+logprobs = _register(
     "logprobs",
     f"(Tensor logits, Tensor tokens, {_LOGIT_FILTERS}) -> (Tensor, Tensor)",
-    lambda logits, tokens, *filters: _score(logits, _filters(*filters), tokens),
+    _scoring,
+    launch.prepare_logprobs,
     fake=launch.new_logprobs,
 )
 renormalise = _library.register(
     "renormalise",
     "(Tensor(a!) rows, bool are_logarithms) -> ()",
-    launch.renormalise,
+    lambda *_: launch.renormalise,
     fake=lambda *_: None,
 )

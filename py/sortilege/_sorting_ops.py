@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sortilege import _allocation, _library, _paths
 from sortilege import _sorting_launch as launch
-from sortilege._repeats import Launch, prepared_once
+from sortilege._repeats import Launch
 from sortilege.portable import sorting as portable
 
 MAX_LENGTH = 2**31 - 1
@@ -165,25 +165,19 @@ def _backward(ctx: Any, gradient: Tensor, _: Tensor | None) -> tuple[Tensor | No
 
 _BY_INDICES = (_save_indices, _backward)
 
-sort = _library.register(
-    "sort", f"({_SORT}) -> {_BOTH}", prepared_once(prepare_sort), _new_sorted, _BY_INDICES
-)
-argsort = _library.register(
-    "argsort", f"({_SORT}) -> Tensor", prepared_once(prepare_argsort), _new_indices
-)
-topk = _library.register(
-    "topk", f"({_TOPK}) -> {_BOTH}", prepared_once(prepare_topk), _new_top, _BY_INDICES
-)
+sort = _library.register("sort", f"({_SORT}) -> {_BOTH}", prepare_sort, _new_sorted, _BY_INDICES)
+argsort = _library.register("argsort", f"({_SORT}) -> Tensor", prepare_argsort, _new_indices)
+topk = _library.register("topk", f"({_TOPK}) -> {_BOTH}", prepare_topk, _new_top, _BY_INDICES)
 sort_values = _library.register(
     "sort_values",
     f"({_SORT}) -> Tensor",
-    prepared_once(prepare_sort_values),
+    prepare_sort_values,
     _new_values,
     (_save_input, _values_backward),
 )
 sort_values_into = _library.register(
     "sort_values_into",
     f"(Tensor(a!) out, {_SORT}) -> ()",
-    prepared_once(prepare_sort_values_into),
+    prepare_sort_values_into,
     fake=lambda *_: None,
 )
