@@ -58,6 +58,16 @@ stable::RowStarts FindRowStarts(const TensorView& input, const TensorView& outpu
   return starts;
 }
 
+// What an allocator makes, or None if there is no allocator.
+py::object New(const py::object& allocator) {
+  if (allocator.is_none()) return allocator;
+  PyObject* const tensor = PyObject_CallNoArgs(allocator.ptr());  // Sooner than by pybind11.
+  if (tensor == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(tensor);
+}
+
+void* DataOf(py::handle tensor) { return tensor.is_none() ? nullptr : TensorView(tensor).data(); }
+
 // A plan, with what it was made for.
 class StableSortPlan {
  public:
@@ -99,9 +109,45 @@ class StableSortPlan {
     return indices;
   }
 
+  void Run(py::handle input, py::handle values, py::handle indices, int dim, bool is_descending,
+           py::handle scratch, py::handle detours) const {
+    Launch(Checked(input, values, indices, dim, is_descending, scratch, detours));
+  }
+
+  // A function that sorts its first argument into new values and indices, and returns them. Only
+  // the tensors given here are checked: its argument has to be like the input, and allocator(model)
+  // has to make tensors like each of the others.
+  py::cpp_function Bind(py::handle input, py::handle values, py::handle indices, int dim,
+                        bool is_descending, py::handle scratch, py::function allocator) const {
+    const Call model_call =
+        Checked(input, values, indices, dim, is_descending, scratch, py::none());
+    const auto like = [&](py::handle model) -> py::object {
+      return model.is_none() ? py::none() : allocator(model);
+    };
+    const py::object new_values = like(values), new_indices = like(indices);
+    const py::object new_scratch = like(scratch);
+    return py::cpp_function([=, plan = *this](py::handle input, const py::args&) {
+      const py::object values = New(new_values), indices = New(new_indices);
+      const py::object scratch = New(new_scratch);
+      Call call = model_call;
+      call.arguments.input = DataOf(input);
+      call.arguments.values = DataOf(values);
+      call.arguments.indices = static_cast<int64_t*>(DataOf(indices));
+      call.arguments.scratch = DataOf(scratch);
+      plan.Launch(call);
+      return py::make_tuple(values, indices);
+    });
+  }
+
+ private:
+  struct Call {
+    int device;
+    stable::Arguments arguments;
+  };
+
   // The outputs have the same strides, and no gaps.
-  void Run(py::handle input_tensor, py::handle values, py::handle indices, int dim,
-           bool is_descending, py::handle scratch, py::handle detours) const {
+  Call Checked(py::handle input_tensor, py::handle values, py::handle indices, int dim,
+               bool is_descending, py::handle scratch, py::handle detours) const {
     Require(problem_.wants_indices ? !indices.is_none() : indices.is_none() && !values.is_none(),
             "the outputs that were planned for");
     const TensorView input = TensorView(input_tensor).WithAnAxis();
@@ -139,11 +185,15 @@ class StableSortPlan {
                                          is_descending,
                                          ScratchOf(scratch, scratch_bytes_, device),
                                          DetoursOf(detours, device)};
-    DeviceScope(device).Launch(
-        [&](cudaStream_t stream) { return stable::Sort(problem_, plan_, arguments, stream); });
+    return {device, arguments};
   }
 
- private:
+  void Launch(const Call& call) const {
+    DeviceScope(call.device).Launch([&](cudaStream_t stream) {
+      return stable::Sort(problem_, plan_, call.arguments, stream);
+    });
+  }
+
   stable::Problem problem_;
   stable::Plan plan_;
   int64_t scratch_bytes_;
@@ -162,6 +212,8 @@ void BindStableSort(py::module_& module) {
       .def_property_readonly("suits_value_sort", &StableSortPlan::SuitsValueSort)
       .def("kind", &StableSortPlan::Kind)
       .def("sampled_indices", &StableSortPlan::SampledIndices)
+      .def("bind", &StableSortPlan::Bind, "x"_a, "values"_a, "indices"_a, "dim"_a, "descending"_a,
+           "scratch"_a, "allocator"_a)
       .def("run", &StableSortPlan::Run, "x"_a, "values"_a, "indices"_a, "dim"_a, "descending"_a,
            "scratch"_a, "detours"_a = py::none());
 }

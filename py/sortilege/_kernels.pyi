@@ -1,6 +1,10 @@
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
+from sortilege._allocation import Allocator
+from sortilege._repeats import Launch
 from sortilege._sampling_types import Draw, FilterValues, Scores
 
 CUDA_VERSION: int
@@ -75,6 +79,16 @@ class StableSortPlan:
     ) -> None: ...
     def kind(self) -> tuple[int, ...]: ...
     def sampled_indices(self) -> list[int]: ...
+    def bind(
+        self,
+        x: Tensor,
+        values: Tensor | None,
+        indices: Tensor,
+        dim: int,
+        descending: bool,
+        scratch: Tensor | None,
+        allocator: Callable[[Tensor], Allocator],
+    ) -> Launch: ...
     def run(
         self,
         x: Tensor,

@@ -148,24 +148,20 @@ def sorter(
             _sort_whole_rows(part, None, out, dim, rows, descending, is_strided)
         return x.gather(dim, indices), indices
 
-    copies_input = False
-    if not plan.takes_any_layout and (is_strided or not is_alike):
-        if not _copies_would_exceed_torch(x, dim, indices):
-            return sort_by_copies
-        if not plan.can_interleave_results:
-            return sort_then_gather
-        copies_input = not _has_whole_rows(x, dim)
+    def bind(model: Tensor) -> Launch:
+        scratch = _scratch(x, plan.scratch_bytes)
+        return plan.bind(model, values, indices, dim, descending, scratch, _allocation.allocator)
 
-    run, new_scratch = plan.run, _allocator(_scratch(x, plan.scratch_bytes))
-
-    def sort(x: Tensor, *_: object) -> tuple[Tensor | None, Tensor]:
-        values, indices = new_values(), new_indices()
-        if copies_input:
-            x = _whole_rows(x, dim).movedim(-1, dim)
-        run(x, values, indices, dim, descending, new_scratch())
-        return values, indices
-
-    return sort
+    if plan.takes_any_layout or (is_alike and not is_strided):
+        return bind(x)
+    if not _copies_would_exceed_torch(x, dim, indices):
+        return sort_by_copies
+    if not plan.can_interleave_results:
+        return sort_then_gather
+    if _has_whole_rows(x, dim):
+        return bind(x)
+    sort = bind(x.new_empty(x.movedim(dim, -1).shape).movedim(-1, dim))
+    return lambda x, *_: sort(_whole_rows(x, dim).movedim(-1, dim))
 
 
 def _copies_would_exceed_torch(x: Tensor, dim: int, indices: Tensor) -> bool:
