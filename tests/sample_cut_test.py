@@ -8,8 +8,10 @@ import torch
 
 import sortilege as sl
 from tests import oracle
+from tests.cases import DTYPES
 from tests.sample_launches import (
     ROUTE_BITS,
+    SMALL_BLOCK,
     Detour,
     check_mixes,
     detours,
@@ -80,7 +82,7 @@ def test_scores_where_a_large_k_cuts_through_ties(filters, dtype):
 def test_a_nucleus_of_few_levels_is_tallied(dtype, vocabulary, mean, is_tallied):
     quantiles = torch.special.ndtri((torch.randperm(vocabulary, device="cuda") + 0.5) / vocabulary)
     logits = (3 * quantiles + mean).to(dtype)[None]
-    check_mixes(logits, [{"top_p": 0.9}], "sequential", sizes=[1, 3])
+    check_mixes(logits, [{"top_p": 0.9}], "sequential", sizes=[SMALL_BLOCK, 1, 3])
     assert bool(detours(logits, [{"top_p": 0.9}], "score")[0] & Detour.TALLY) == is_tallied
 
 
@@ -129,3 +131,65 @@ def test_a_nucleus_wider_than_the_first_guess():
     logits[:, 7] = 9
     check_mixes(logits, [{"top_p": p} for p in [0.3, 0.9, 0.999, 0.9999999]], "joint")
     assert detours(logits[:1], [{"top_p": 0.3}], "filter")[0] & Detour.WIDER_NUCLEUS_WINDOW
+
+
+SHORTLIST_WAYS = Detour.SHORTLIST | Detour.SHORTLIST_OVERFLOW | Detour.CUT_ABOVE_SHORTLIST
+
+
+def ways_to_the_cut(logits, filters, blocks=2):
+    taken = detours(logits, [filters], "score", blocks)[0]
+    return taken & (SHORTLIST_WAYS | Detour.WIDER_NUCLEUS_WINDOW)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("vocabulary", [10_001, 50_257, 400_003])
+@pytest.mark.parametrize("deviation", [0.3, 3])
+def test_flat_rows_at_any_top_p(deviation, vocabulary, dtype):
+    rows = [{"top_p": p} for p in [0.3, 0.8, 0.9, 0.99, 0.999, 0.99999]]
+    rows += [{"top_p": 0.99, "min_p": p} for p in [1e-9, 1e-5, 1e-4, 0.2]]
+    rows += [{"top_p": 0.95, "temperature": 2.5}]
+    logits = deviation * torch.randn(len(rows), vocabulary, device="cuda")
+    check_mixes(logits.to(dtype), rows, "sequential")
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("vocabulary", "blocks"), [(10_001, SMALL_BLOCK), (40_001, 3)])
+def test_a_flat_row_is_cut_within_its_shortlist(vocabulary, blocks, dtype):
+    # This cut lies near zero, where even bfloat16 has too many levels for a tally.
+    logits = (3 * torch.randn(1, vocabulary, device="cuda") - 2).to(dtype)
+    check_mixes(logits, [{"top_p": 0.99}], "sequential", sizes=[blocks])
+    assert ways_to_the_cut(logits, {"top_p": 0.99}, blocks) == Detour.SHORTLIST
+
+
+def test_a_peaked_row_needs_no_shortlist():
+    logits = torch.randn(1, 40_000, device="cuda")
+    logits[0, :50] += 12
+    assert ways_to_the_cut(logits, {"top_p": 0.9}) == 0
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("is_lighter", "way"),
+    [(True, Detour.SHORTLIST | Detour.WIDER_NUCLEUS_WINDOW), (False, Detour.CUT_ABOVE_SHORTLIST)],
+)
+def test_a_sample_that_misleads(is_lighter, way):
+    # Each of 512 threads samples the first 8 of its 64 tokens. Lighter ones put the cut too high.
+    logits = 3 * torch.randn(512, 64, device="cuda")
+    logits[:, :8] = -torch.inf if is_lighter else logits[:, :8].clamp(1, 3)
+    logits[::2, :8] = 3 * torch.randn(256, 8, device="cuda")
+    logits = logits.view(1, -1)
+    check_mixes(logits, [{"top_p": 0.98}], "sequential", sizes=[2, 4])
+    assert ways_to_the_cut(logits, {"top_p": 0.98}) == way
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize(
+    ("ties", "way"), [(1408, Detour.SHORTLIST), (1409, Detour.SHORTLIST_OVERFLOW)]
+)
+def test_ties_fill_a_shortlist_exactly(ties, way):
+    logits = torch.full((1, 20_000), -torch.inf, device="cuda")
+    logits[0, 1 + torch.randperm(19_999)[:ties]] = 0
+    logits[0, 0] = 1
+    check_mixes(logits, [{"top_p": 0.5}], "sequential", sizes=[1, 2])
+    assert ways_to_the_cut(logits, {"top_p": 0.5}, blocks=1) == way

@@ -10,9 +10,10 @@ from tests import oracle
 from tests.cases import DTYPES, MIXES
 from tests.sample_launches import (
     CLUSTER_SIZES,
-    MAX_LONE_ROW_BYTES,
+    MAX_ROW_BYTES,
     OFFSET,
     SEED,
+    SMALL_BLOCK,
     Detour,
     Route,
     check_mixes,
@@ -29,7 +30,7 @@ def mixes_in(order):
     return [own for own in MIXES.values() if own.get("order", "sequential") == order]
 
 
-@pytest.mark.parametrize("vocabulary", [3, 1030, 50_257, 151_936])
+@pytest.mark.parametrize("vocabulary", [3, 1030, 9001, 50_257, 151_936])
 @pytest.mark.parametrize("pattern", PATTERNS)
 @pytest.mark.parametrize("order", ORDERS)
 def test_filtered_logits_give_the_race_winners(order, pattern, vocabulary):
@@ -75,7 +76,7 @@ def test_each_route_is_reached(pattern, k, route):
 def test_each_task_on_each_mix(order):
     rows = mixes_in(order)
     logits = make_logits("softmax", len(rows), 20_001, "cuda").bfloat16()
-    check_mixes(logits, rows, order, sizes=[1, 2, 3])
+    check_mixes(logits, rows, order, sizes=[SMALL_BLOCK, 1, 2, 3])
 
 
 @pytest.mark.sanitize
@@ -94,7 +95,7 @@ def test_each_way_to_judge_a_draw_is_reached(vocabulary, filters, route):
     logits = torch.zeros(16, vocabulary, device="cuda")
     if route == Route.LATER_ROUND:
         logits -= torch.arange(vocabulary, device="cuda") / 300
-    assert route in check_mixes(logits, [filters] * 16, "joint", sizes=[1, 2])[2]
+    assert route in check_mixes(logits, [filters] * 16, "joint", sizes=[SMALL_BLOCK, 1, 2])[2]
 
 
 @pytest.mark.parametrize("count", [128, 129, 256, 257])
@@ -130,7 +131,7 @@ def test_a_scored_row_gathers_a_small_k_from_its_survey(pattern, dtype):
     logits = make_logits(pattern, 4, 9001, "cuda").to(dtype)
     logits[:, [0, -1]] = 12
     rows = [{"top_k": k} for k in [2, 50, 64, 65]]
-    check_mixes(logits, rows, "sequential", sizes=[1, 2, 3])
+    check_mixes(logits, rows, "sequential", sizes=[SMALL_BLOCK, 1, 2, 3])
     taken = [bool(each & Detour.GATHER_FROM_SURVEY) for each in detours(logits, rows, "score")]
     assert taken == [True, True, True, False]
 
@@ -164,6 +165,34 @@ def test_candidates_fill_the_leader_exactly(ties, route):
     probs = torch.zeros(1, 20_000, device="cuda")
     probs[0, 4000 : 4000 + ties] = 1
     assert check_race(probs, [50]) == {blocks: [route] for blocks in CLUSTER_SIZES}
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("k", [50, 1024])
+@pytest.mark.parametrize(("ties", "route"), [(1024, Route.GATHER), (1025, Route.RADIX_THEN_GATHER)])
+def test_candidates_fill_a_small_block_exactly(ties, route, k):
+    probs = torch.zeros(1, 10_000, device="cuda")
+    probs[0, 4000 : 4000 + ties] = 1
+    assert check_race(probs, [k], sizes=[SMALL_BLOCK]) == {SMALL_BLOCK: [route]}
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("vocabulary", [7, 1011, 4875])
+def test_many_short_rows_give_what_a_few_do(vocabulary, dtype):
+    count, few = 3000, slice(-64, None)
+    logits = make_logits("softmax", count, vocabulary, "cuda").to(dtype)
+    numbers = torch.arange(count, device="cuda")
+    top_k = torch.tensor([0, 1, 50, 900, 2000], device="cuda")[numbers % 5]
+    top_p = torch.tensor([1, 0.9, 0.99], device="cuda")[numbers % 3]
+
+    def results(part):
+        rows, filters = logits[part], {"top_k": top_k[part], "top_p": top_p[part]}
+        draw = {"seed": numbers[part], "offset": 1, **filters}
+        drawn = sl.sample(rows, **draw), sl.sample_from_probs(rows.abs(), **draw)
+        return *drawn, *sl.sample_with_logprobs(rows, **draw), sl.filter_logits(rows, **filters)
+
+    for of_all, of_few in zip(results(slice(None)), results(few), strict=True):
+        assert torch.equal(of_all[few], of_few)
 
 
 @pytest.mark.sanitize
@@ -212,12 +241,13 @@ def test_a_large_k_whose_bound_is_not_near_the_top(others, dtype):
     assert detours(logits[:1], [{"top_k": 1000}])[0] & Detour.BOUND_IN_LATER_PASS
 
 
-def test_a_lone_block_takes_rows_up_to_its_limit():
-    logits = make_logits("softmax", 3, MAX_LONE_ROW_BYTES // 2 + 1, "cuda").bfloat16()
+@pytest.mark.parametrize("size", MAX_ROW_BYTES)
+def test_a_lone_block_takes_rows_up_to_its_limit(size):
+    logits = make_logits("softmax", 3, MAX_ROW_BYTES[size] // 2 + 1, "cuda").bfloat16()
     rows = [{"top_k": 50}, {"top_k": 1000}, {"top_p": 0.9}]
-    assert 1 in check_mixes(logits[:, :-1], rows, "sequential", sizes=[1, 2])
+    assert size in check_mixes(logits[:, :-1], rows, "sequential", sizes=[size, 2])
     with pytest.raises(RuntimeError, match="cluster"):
-        launch(logits, rows, 1, "sequential")
+        launch(logits, rows, size, "sequential")
 
 
 def test_pivots_that_all_fail():

@@ -1,6 +1,7 @@
 """Launches the sampler at each cluster size, and holds it to a float64 race."""
 
 import enum
+import math
 
 import torch
 
@@ -10,7 +11,9 @@ from tests import oracle
 from tests.cases import as_tensors
 
 CLUSTER_SIZES = [1, 2, 3, 4, 8, 16]
-MAX_LONE_ROW_BYTES = 320 * 1024
+SMALL_BLOCK = -1  # In place of a cluster's size.
+ALL_SIZES = [SMALL_BLOCK, *CLUSTER_SIZES]
+MAX_ROW_BYTES = {SMALL_BLOCK: 40 * 1024, 1: 320 * 1024}
 SEED, OFFSET = 0x1234_5678_9ABC_DEF0, 0x0FED_CBA9_8765_4321
 
 
@@ -38,6 +41,9 @@ class Detour(enum.IntFlag):
     NO_TALLY_OF_MANY_STRETCHES = 1 << 17
     SIEVE_AMONG_TIES = 1 << 18
     BOUND_IN_LATER_PASS = 1 << 19
+    SHORTLIST = 1 << 20
+    SHORTLIST_OVERFLOW = 1 << 21
+    CUT_ABOVE_SHORTLIST = 1 << 22
 
 
 ROUTE_BITS = 0xFF
@@ -75,7 +81,7 @@ def detours(logits, rows, task="sample", blocks=2):
     return launch(logits, rows, blocks, "sequential", task, ~ROUTE_BITS)[-1]
 
 
-def check_mixes(values, rows, order=None, sizes=CLUSTER_SIZES):
+def check_mixes(values, rows, order=None, sizes=ALL_SIZES):
     """Returns the routes of a plain draw at each cluster size."""
     temperature = {} if order is None else {"temperature": 1.0}
     expected = [
@@ -85,7 +91,7 @@ def check_mixes(values, rows, order=None, sizes=CLUSTER_SIZES):
     winners = [oracle.race_token(row, SEED + i, OFFSET, 0) for i, row in enumerate(expected)]
     routes, described = {}, []
     for blocks in sizes:
-        if blocks == 1 and values[0].nbytes > MAX_LONE_ROW_BYTES:
+        if values[0].nbytes > MAX_ROW_BYTES.get(blocks, math.inf):
             continue
         tokens, routes[blocks] = launch(values, rows, blocks, order)
         assert tokens == winners, f"clusters of {blocks}, routes {routes[blocks]}"
@@ -100,5 +106,5 @@ def check_mixes(values, rows, order=None, sizes=CLUSTER_SIZES):
     return routes
 
 
-def check_race(probs, ks, sizes=CLUSTER_SIZES):
+def check_race(probs, ks, sizes=ALL_SIZES):
     return check_mixes(probs, [{"top_k": k} for k in ks], sizes=sizes)

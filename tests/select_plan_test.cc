@@ -27,7 +27,10 @@ void CheckShape(int rows, int row_bytes, bool writes_rows, int multiprocessors) 
   const int blocks = PlanClusterBlocks(rows, row_bytes, writes_rows, multiprocessors);
   expect((blocks >= 1 && blocks <= 4) || blocks == 8 || blocks == kMaxClusterBlocks,
          "a kernel exists for the cluster size");
-  expect(blocks > 1 || row_bytes <= kMaxLoneRowBytes, "a lone block can take the row");
+  expect(blocks > 1 || row_bytes <= kUsualBlock.MaxLoneRowBytes(), "a lone block can take the row");
+  expect(!SuitsSmallBlocks(rows, row_bytes, 0, multiprocessors) ||
+             (row_bytes <= kSmallBlock.MaxLoneRowBytes() && rows > multiprocessors),
+         "small blocks get only many rows that fit");
 
   const int step_bytes = blocks * kThreads * kVectorBytes;
   expect(row_bytes <= kMaxRememberedSteps * step_bytes || blocks == kMaxClusterBlocks,
@@ -54,5 +57,8 @@ int main() {
   constexpr int kRowBytes = 4 * 151'936;
   Expect(PlanClusterBlocks(1, kRowBytes, false, kH100Multiprocessors) == kMaxClusterBlocks,
          "a lone row gets the largest cluster", 1, kRowBytes, kH100Multiprocessors);
+  Expect(SuitsSmallBlocks(1000, 4096, 50, kH100Multiprocessors) &&
+             !SuitsSmallBlocks(1000, 4096, kMaxGatheredK, kH100Multiprocessors),
+         "many short rows get small blocks, unless k is large", 1000, 4096, kH100Multiprocessors);
   return failures == 0 ? 0 : 1;
 }

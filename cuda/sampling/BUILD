@@ -6,19 +6,24 @@ package(default_visibility = ["//visibility:public"])
 cc_library(
     name = "arguments",
     hdrs = ["sample.h"],
-    deps = ["//cuda/common:dtype"],
+    deps = [
+        "//cuda/common:dtype",
+        "//cuda/select:plan",
+    ],
 )
 
-# The kernels for each kind of input, as targets of their own that compile in parallel.
+# The kernels for each kind of input and block, as targets of their own that compile in parallel.
 KINDS = {
-    "{}_{}{}".format(
+    "{}_{}{}_{}".format(
         dtype.lower(),
         kind,
         suffix,
+        block.lower(),
     ): [
         "-DSORTILEGE_DTYPE=k" + dtype,
         "-DSORTILEGE_ARE_LOGITS={}".format(int(kind == "logits")),
         "-DSORTILEGE_SURVEYS={}".format(int(suffix != "")),
+        "-DSORTILEGE_BLOCK=k{}Block".format(block),
     ]
     for dtype in [
         "Float32",
@@ -32,6 +37,10 @@ KINDS = {
     for suffix in [
         "",
         "_surveyed",
+    ]
+    for block in [
+        "Usual",
+        "Small",
     ]
 }
 
@@ -50,7 +59,10 @@ KINDS = {
 cuda_library(
     name = "sample",
     srcs = ["sample.cu"],
-    deps = [":arguments"] + [":" + name for name in KINDS],
+    deps = [
+        ":arguments",
+        "//cuda/common",
+    ] + [":" + name for name in KINDS],
 )
 
 cuda_library(

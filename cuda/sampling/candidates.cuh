@@ -61,7 +61,8 @@ class HeldCandidates {
         candidates_(candidates),
         count_(gathered.count),
         least_(gathered.least),
-        top_(top) {
+        top_(top),
+        weigher_(weigher) {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) keys_[i] = Slot(i) < count_ ? candidates.keys[Slot(i)] : 0;
     ForEachHeld([&](int i) { weights_[i] = job.WeightOf(keys_[i], weigher); });
@@ -114,6 +115,8 @@ class HeldCandidates {
   }
 
  private:
+  static constexpr int kMostWeights = 6;
+
   __device__ static uint32_t Slot(int i) { return i * kTeam + threadIdx.x; }
 
   template <typename Map, typename Measure, typename Amount, typename Slack>
@@ -132,8 +135,10 @@ class HeldCandidates {
     return select::SelectByRadix(histogram, low, high, goal, fill, slack);
   }
 
-  // Or the compiler would keep each mass that it has once worked out.
+  // Without Afresh, the compiler would keep each mass that it has once worked out. A small block
+  // has no registers left even for the weights.
   __device__ float WeightAt(int i) const {
+    if constexpr (kEach > kMostWeights) return job_.WeightOf(AfreshWide(keys_[i]), weigher_);
     return __uint_as_float(Afresh(__float_as_uint(weights_[i])));
   }
 
@@ -157,6 +162,7 @@ class HeldCandidates {
   const uint32_t count_;
   const Key least_;
   const uint32_t top_;
+  const typename Job<Row>::Weigher& weigher_;
   Key keys_[kEach];  // 0 for none.
   float weights_[kEach];
 };

@@ -7,12 +7,12 @@
 // same whatever the launch shape and the row's alignment, although it is a sum of floats.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "cuda/common/warp.cuh"
 #include "cuda/sampling/formats.cuh"
 #include "cuda/select/by_index.cuh"
-#include "cuda/select/plan.h"
 #include "cuda/select/row.cuh"
 
 namespace sortilege::sampling {
@@ -22,20 +22,14 @@ using select::Key;
 constexpr int kPieceSteps = 4;
 constexpr int kPieceBytes = kPieceSteps * kWarpLanes * select::kVectorBytes;
 
-// The warps of a cluster take tiles in turns. Two blocks have enough turns for any row.
-constexpr int kMaxTurns = 10;
-constexpr int kMaxTiles = kMaxTurns * 2 * select::kWarps;
-static_assert(select::kMaxLoneRowBytes <= kMaxTurns * select::kWarps * kPieceBytes);
+// The warps of a cluster take tiles in turns. A block has enough turns for a row that it can take
+// alone, and two usual blocks have enough for any row.
+constexpr int kMaxTurns = select::kMaxRememberedSteps / kPieceSteps;
+constexpr int kMaxTiles = 2 * std::max(kMaxTurns * select::kWarps, kWarpLanes);
 
 struct Tiling {
   int tiles;
   int tile_pieces;
-
-  static Tiling Of(int row_bytes) {
-    const int pieces = (row_bytes + kPieceBytes - 1) / kPieceBytes;
-    const int tile_pieces = (pieces + kMaxTiles - 1) / kMaxTiles;
-    return {(pieces + tile_pieces - 1) / tile_pieces, tile_pieces};
-  }
 };
 
 // Large values crowd at neighbouring indices, so neighbouring tiles go to different blocks.
@@ -142,6 +136,21 @@ class Members {
   }
 
   __device__ float Weight(const Weigher& weigher) const { return Weights(weigher, weigher).x; }
+
+  // Of those that reach the threshold.
+  __device__ Mass MassFrom(select::LevelThreshold<Format> threshold, const Weigher& weigher) const {
+    Mass mass = 0;
+#pragma unroll
+    for (int step = 0; step < kPieceSteps; ++step) {
+      const auto kept = threshold.Reaching(vectors_[step]).Apply(vectors_[step]);
+#pragma unroll
+      for (int i = 0; i < Row::kWidth; ++i) {
+        mass += MassOf(
+            weigher(Format::ValueAt(kept.words[i / Format::kPerWord], i % Format::kPerWord)));
+      }
+    }
+    return mass;
+  }
 
  private:
   static constexpr int kWords = kPieceSteps * select::kVectorWords;

@@ -1,9 +1,11 @@
 // The sampler's kernel and its launch. A cluster takes one row, as row_sampler.cuh describes.
 //
-// This file is compiled once for each SORTILEGE_DTYPE, SORTILEGE_ARE_LOGITS and SORTILEGE_SURVEYS.
+// This file is compiled once for each SORTILEGE_DTYPE, SORTILEGE_ARE_LOGITS, SORTILEGE_SURVEYS and
+// SORTILEGE_BLOCK.
 
 #include <type_traits>
 
+#include "cuda/common/integers.h"
 #include "cuda/common/launch.cuh"
 #include "cuda/sampling/formats.cuh"
 #include "cuda/sampling/job.cuh"
@@ -26,6 +28,12 @@ __global__ void __cluster_dims__(kBlocks)
   RowSampler<Row>(arguments, row_number).Run();
 }
 
+Tiling TilingOf(int row_bytes) {
+  const int pieces = DivideUp(row_bytes, kPieceBytes);
+  const int tile_pieces = DivideUp(pieces, kMaxTiles);
+  return {DivideUp(pieces, tile_pieces), tile_pieces};
+}
+
 KernelArguments ForKernel(const SampleArguments& arguments, int resident_rows) {
   const RowParameter& top_k = arguments.parameters[kTopK];
   // With more rows to come, a longer prefetch would hold up the blocks that are selecting.
@@ -33,7 +41,7 @@ KernelArguments ForKernel(const SampleArguments& arguments, int resident_rows) {
   const int16_t prefetch_steps =
       arguments.rows <= resident_rows ? select::kScanSteps : kStepsInWaves;
   const bool expects_scan = top_k.data || top_k.constant > 0;
-  const Tiling tiling = Tiling::Of(arguments.vocabulary * ElementBytes(arguments.dtype));
+  const Tiling tiling = TilingOf(RowBytes(arguments));
   return {{resident_rows, prefetch_steps, expects_scan, tiling}, arguments};
 }
 
@@ -48,25 +56,23 @@ struct Kernels {
 
 }  // namespace
 
-template <Dtype kDtype, bool kAreLogits, bool kSurveysEveryRow>
-cudaError_t SampleAs(const SampleArguments& arguments, cudaStream_t stream) {
+template <Dtype kDtype, bool kAreLogits, bool kSurveysEveryRow, int kThreads>
+cudaError_t SampleAs(const SampleArguments& arguments, const select::Clusters& clusters,
+                     cudaStream_t stream) {
   using Element = FloatOf<kDtype>;
   using Values = std::conditional_t<kAreLogits, Logits<Element>, Probabilities<Element>>;
   using Format = JobFormat<Values, kSurveysEveryRow>;
 
-  int multiprocessors;
-  SORTILEGE_RETURN_IF_ERROR(CountMultiprocessors(&multiprocessors));
-  const int row_bytes = arguments.vocabulary * sizeof(Element);
-  const int blocks = arguments.cluster_blocks != 0
-                         ? arguments.cluster_blocks
-                         : select::PlanClusterBlocks(arguments.rows, row_bytes,
-                                                     arguments.filtered.data, multiprocessors);
-  return select::LaunchClusters<Kernels<Format>::template Of>(
-      {arguments.rows, blocks, multiprocessors, row_bytes > select::kMaxLoneRowBytes}, stream,
-      [&](int resident_rows) { return ForKernel(arguments, resident_rows); });
+  const auto make = [&](int resident_rows) { return ForKernel(arguments, resident_rows); };
+  if constexpr (kThreads == select::kSmallBlock.threads) {
+    return select::LaunchSmallBlocks<Kernels<Format>::template Of>(clusters, stream, make);
+  } else {
+    return select::LaunchClusters<Kernels<Format>::template Of>(clusters, stream, make);
+  }
 }
 
-template cudaError_t SampleAs<Dtype::SORTILEGE_DTYPE, SORTILEGE_ARE_LOGITS, SORTILEGE_SURVEYS>(
-    const SampleArguments&, cudaStream_t);
+template cudaError_t SampleAs<Dtype::SORTILEGE_DTYPE, SORTILEGE_ARE_LOGITS, SORTILEGE_SURVEYS,
+                              select::kThreads>(const SampleArguments&, const select::Clusters&,
+                                                cudaStream_t);
 
 }  // namespace sortilege::sampling

@@ -3,86 +3,172 @@
 // Only the tokens in the current window go to the histogram, so it pays to start with few. The
 // first window is a guess from the mass that top-p drops. If that falls short of the goal, the next
 // lies below it and nothing is done twice.
+//
+// In a *flat* row, even the guess has too many tokens to weigh one at a time. Those are counted, by
+// tally.cuh, if their levels are few. Otherwise a sample narrows the window to a shortlist.
 #pragma once
 
 #include <cstdint>
 
 #include "cuda/sampling/cut.cuh"
+#include "cuda/sampling/cut_estimate.cuh"
 #include "cuda/sampling/job.cuh"
 #include "cuda/sampling/progress.cuh"
+#include "cuda/sampling/shortlist.cuh"
 #include "cuda/sampling/sieve.cuh"
 #include "cuda/sampling/tally.cuh"
 #include "cuda/select/radix.cuh"
 
 namespace sortilege::sampling {
 
-template <int kBlocks>
-using MassHistogram = select::ClusterHistogram<Mass, kBlocks, 10>;
-
+// Every method is for all threads of the cluster, after the survey.
 template <typename Row>
-struct NucleusStorage {
-  typename MassHistogram<Row::kBlocks>::Storage masses;
-  typename Tally<Row, MassHistogram<Row::kBlocks>>::Storage tally;
-};
+class Nucleus {
+ public:
+  using Histogram = select::ClusterHistogram<Mass, Row::kBlocks, 10>;
 
-// Among the keys from progress.floor up, after the survey. Notes the kept set in the job, and
-// returns the key from which all are sure to be kept.
-template <typename Row>
-__device__ Key FindNucleus(Job<Row>& job, const Progress& progress, SurveyNotes& notes,
-                           NucleusStorage<Row>& storage) {
-  using Format = typename Row::Format;
-  const Row& row = job.row;
-  const auto& top = progress.top;
-  const auto& goal = progress.goal;
-  const auto weigher = [&] {
-    return typename Format::Weigher(ValueOf<Format>(top()), job.sharpness());
+  struct Storage {
+    typename Histogram::Storage masses;
+    union {
+      typename Tally<Row, Histogram>::Storage tally;
+      typename CutEstimate<Row>::Storage estimate;
+      typename Shortlist<Row>::Storage shortlist;
+    };
   };
-  MassHistogram<Row::kBlocks> histogram(storage.masses, job.exchange,
-                                        row.address() / select::kVectorBytes);
 
-  const auto fill = [&](const select::Window& window) {
-    if constexpr (Format::kAreLogits && Format::kPerWord == 2) {
-      Tally<Row, MassHistogram<Row::kBlocks>> tally(job, window, storage.tally);
-      if (Uniform(tally.Suits())) {
-        job.Report(Detour::kTally);
-        tally.Count(notes);
+  __device__ Nucleus(Job<Row>& job, Progress& progress, SurveyNotes& notes, Storage& storage)
+      : job_(job),
+        progress_(progress),
+        notes_(notes),
+        storage_(storage),
+        shortlist_(job, storage.shortlist) {}
+
+  // Among the keys from progress.floor up. `tiles` are those of the pool's survey. Notes the kept
+  // set in the job, and returns the key from which all are sure to be kept.
+  __device__ __forceinline__ Key Find(const TileSummary* tiles) {
+    constexpr float kWidening = 1.0f / 32;
+    const auto& goal = progress_.goal;
+    const auto& least_kept = job_.outcome.least_kept;
+    const auto& kept_mass = job_.outcome.kept_mass;
+    job_.NoteKept({job_.row.KeyOf(progress_.top(), 0) + 1, 0});
+    ChooseFirstWindow(tiles);
+    Histogram histogram(storage_.masses, job_.exchange,
+                        job_.FreshRow().address() / select::kVectorBytes);
+    while (true) {
+      const Key low = LeastKeyOf(progress_.window_weight());
+      progress_.window_weight = progress_.window_weight() * kWidening;
+      if (Uniform(low >= least_kept())) continue;
+      auto selection = select::SelectByRadix(
+          histogram, low, least_kept() - 1, goal() - kept_mass(),
+          [&](const select::Window& window) { Fill(histogram, window); },
+          [&](const select::Window& bin) { return Slack(bin); });
+      selection.amount += kept_mass();
+      const Cut cut = CutAt(job_, selection, goal(), weigher());
+      job_.NoteKept({cut.bin.low, cut.mass});
+      if (Uniform(cut.mass >= goal() || cut.bin.low <= progress_.floor())) return cut.LeastSure();
+      job_.Report(Detour::kWiderNucleusWindow);
+      progress_.is_shortlisted = false;
+    }
+  }
+
+ private:
+  using Format = typename Row::Format;
+  static constexpr bool kCanTally = Format::kAreLogits && Format::kPerWord == 2;
+
+  __device__ typename Format::Weigher weigher() const {
+    return {ValueOf<Format>(progress_.top()), job_.sharpness()};
+  }
+
+  // The least that has that weight, and that the floor allows.
+  __device__ Key LeastKeyOf(float weight) const {
+    const uint32_t level =
+        LevelAtFraction<Format>(progress_.top(), weight, job_.parameters.temperature());
+    return max(progress_.floor(), MassOf(weight) != 0 ? job_.row.LeastKeyAt(level) : 0);
+  }
+
+  // A window reaches from progress.window_weight up to what is noted as kept.
+  __device__ __forceinline__ void ChooseFirstWindow(const TileSummary* tiles) {
+    // The last kept token outweighs the mean of the dropped ones, in a long tail by far. A tally
+    // costs little more for a wider window.
+    constexpr float kGuess = 16;
+    constexpr float kTallyGuess = 4;
+    const Mass measured = MassOf(progress_.measured());
+    const Mass dropped = measured - min(progress_.goal(), measured);
+    const float mean = Divide(kWeightOfMass * dropped, job_.row.length());
+    progress_.is_shortlisted = false;
+    progress_.window_weight = kGuess * mean;
+    if (!IsFlat(tiles, kGuess * mean)) return;
+    if constexpr (kCanTally) {
+      progress_.window_weight = kTallyGuess * mean;
+      const Key low = LeastKeyOf(kTallyGuess * mean);
+      const Key span = job_.outcome.least_kept() - 1 - low;
+      if (Uniform(TallyOf(select::Window::InBins(low, span, Histogram::kBinBits)).Suits())) return;
+    }
+    MakeShortlist(CutEstimate<Row>::Make(job_.row, weigher(), mean, storage_.estimate));
+  }
+
+  // Whether each of some evenly spread tiles has a token of that weight. An estimate also needs
+  // enough tokens, and a top-p that measures them all.
+  __device__ bool IsFlat(const TileSummary* tiles, float weight) const {
+    const Row& row = job_.row;
+    const uint32_t top = tiles[Lane() * job_.arguments.tiling.tiles / kWarpLanes].top;
+    const bool can_estimate = row.length() > 2 * CutEstimate<Row>::kSamples &&
+                              progress_.pool() == row.LeastKeyAt(1) && MassOf(weight) != 0;
+    return LanesWhere(can_estimate && row.LeastKeyAt(top) >= LeastKeyOf(weight)) == kAllLanes;
+  }
+
+  __device__ __forceinline__ void MakeShortlist(WeightRange range) {
+    const Row& row = job_.row;
+    progress_.window_weight = range.least;
+    const Key low = LeastKeyOf(range.least);
+    const uint32_t end = max(row.LevelOf(LeastKeyOf(range.most)), row.LevelOf(low) + 1);
+    const Mass above = shortlist_.Make(notes_, low, end, weigher());
+    if (Uniform(above >= progress_.goal())) {
+      job_.Report(Detour::kCutAboveShortlist);
+      progress_.floor = row.LeastKeyAt(end);
+      return;
+    }
+    job_.NoteKept({row.LeastKeyAt(end), above});
+    job_.Report(shortlist_.IsWhole() ? Detour::kShortlist : Detour::kShortlistOverflow);
+    progress_.is_shortlisted = shortlist_.IsWhole();
+  }
+
+  __device__ Tally<Row, Histogram> TallyOf(const select::Window& window) const {
+    return {job_, window, storage_.tally};
+  }
+
+  __device__ __forceinline__ void Fill(Histogram& histogram, const select::Window& window) {
+    const bool is_shortlisted = Uniform(progress_.is_shortlisted());
+    if constexpr (kCanTally) {
+      auto tally = TallyOf(window);
+      if (!is_shortlisted && Uniform(tally.Suits())) {
+        job_.Report(Detour::kTally);
+        tally.Count(notes_);
         return tally.Fill(histogram, weigher());
       }
     }
     histogram.Clear();
-    SieveTokens(job, notes, window.low, window.low + window.span,
-                [&, weight_of = weigher()](Key key, float value) {
-                  histogram.Add(window.BinOf(key), MassOf(weight_of(value)));
-                });
-  };
-  const auto slack = [&](const select::Window& bin) {
-    if (bin.HasOnlyTies(row) && !ShowsOrder(job, bin)) return kNoGoal;
-    return LeastMassFrom(job.WeightOf(bin.low, weigher()));
-  };
-
-  // The last kept token outweighs the mean of the dropped ones, in a long tail by far.
-  constexpr float kFirstGuess = 16;
-  constexpr float kWidening = 1.0f / 32;
-  const Mass measured = MassOf(progress.measured());
-  float fraction =
-      Divide(kFirstGuess * kWeightOfMass * (measured - min(goal(), measured)), row.length());
-  const auto& least_kept = job.outcome.least_kept;
-  const auto& kept_mass = job.outcome.kept_mass;
-  job.NoteKept({row.KeyOf(top(), 0) + 1, 0});
-  while (true) {
-    const bool has_mass = MassOf(fraction) != 0;
-    const uint32_t level = LevelAtFraction<Format>(top(), fraction, job.parameters.temperature());
-    const Key low = max(progress.floor(), has_mass ? row.LeastKeyAt(level) : 0);
-    fraction *= kWidening;
-    if (Uniform(low >= least_kept())) continue;
-    if (kept_mass() != 0) job.Report(Detour::kWiderNucleusWindow);
-    auto selection =
-        select::SelectByRadix(histogram, low, least_kept() - 1, goal() - kept_mass(), fill, slack);
-    selection.amount += kept_mass();
-    const Cut cut = CutAt(job, selection, goal(), weigher());
-    job.NoteKept({cut.bin.low, cut.mass});
-    if (Uniform(cut.mass >= goal() || cut.bin.low <= progress.floor())) return cut.LeastSure();
+    const auto add = [&, weight_of = weigher()](Key key, float value) {
+      histogram.Add(window.BinOf(key), MassOf(weight_of(value)));
+    };
+    if (is_shortlisted) {
+      shortlist_.ForEachIn(window,
+                           [&](Key key) { add(key, ValueOf<Format>(job_.row.LevelOf(key))); });
+    } else {
+      SieveTokens(job_, notes_, window.low, window.low + window.span, add);
+    }
   }
-}
+
+  __device__ Mass Slack(const select::Window& bin) const {
+    if (bin.HasOnlyTies(job_.row) && !ShowsOrder(job_, bin)) return kNoGoal;
+    return LeastMassFrom(job_.WeightOf(bin.low, weigher()));
+  }
+
+  Job<Row>& job_;
+  Progress& progress_;
+  SurveyNotes& notes_;
+  Storage& storage_;
+  Shortlist<Row> shortlist_;
+};
 
 }  // namespace sortilege::sampling

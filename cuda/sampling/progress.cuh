@@ -17,6 +17,10 @@ struct Progress {
   WarpVariable<Mass> goal;       // In such a job, that of top-p or else kNoGoal.
   WarpVariable<float> measured;  // The weight that top-p measures.
 
+  // The window of nucleus.cuh: its least weight, and whether this block has listed its keys.
+  WarpVariable<float> window_weight;
+  WarpVariable<int> is_shortlisted;
+
   // The pool's Totals.
   WarpVariable<int> inbox;
   WarpVariable<uint32_t> top;

@@ -87,9 +87,8 @@ class Rounds {
       if (drawn != 0 && Lane() < Row::kBlocks) {
         job_.exchange.Send(Lane(), &storage_.keys[drawer_.number()], drawn);
       }
-    } else if (job_.warp == 0) {
-      if (Lane() < 2 * kDraws) reinterpret_cast<uint32_t*>(&storage_.sums)[Lane()] = 0;
     }
+    if (threadIdx.x < 2 * kDraws) reinterpret_cast<uint32_t*>(&storage_.sums)[threadIdx.x] = 0;
     __syncthreads();
     job_.exchange.Expect(sizeof(storage_.keys));
     job_.exchange.Wait();

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "cuda/common/dtype.h"
+#include "cuda/select/plan.h"
 
 namespace sortilege::sampling {
 
@@ -61,6 +62,9 @@ enum class Detour : int32_t {
   kNoTallyOfManyStretches = 1 << 17,
   kSieveAmongTies = 1 << 18,
   kBoundInLaterPass = 1 << 19,
+  kShortlist = 1 << 20,
+  kShortlistOverflow = 1 << 21,
+  kCutAboveShortlist = 1 << 22,
 };
 
 template <typename Value>
@@ -95,12 +99,20 @@ struct SampleArguments {
   int cluster_blocks = 0;     // Overrides the plan's, unless 0. A lone block refuses a long row.
 };
 
+// As `cluster_blocks`.
+constexpr int kOneSmallBlock = -1;
+
+inline int RowBytes(const SampleArguments& arguments) {
+  return arguments.vocabulary * ElementBytes(arguments.dtype);
+}
+
 // Launches on the current device.
 cudaError_t Sample(const SampleArguments& arguments, cudaStream_t stream);
 
-// The same for one kind of input and job. Each is compiled from kernel.cu on its own, so in
+// The same for one kind of input, job and block. Each is compiled from kernel.cu on its own, so in
 // parallel.
-template <Dtype kDtype, bool kAreLogits, bool kSurveysEveryRow>
-cudaError_t SampleAs(const SampleArguments& arguments, cudaStream_t stream);
+template <Dtype kDtype, bool kAreLogits, bool kSurveysEveryRow, int kThreads>
+cudaError_t SampleAs(const SampleArguments& arguments, const select::Clusters& clusters,
+                     cudaStream_t stream);
 
 }  // namespace sortilege::sampling

@@ -23,7 +23,8 @@ namespace sortilege::sampling {
 template <typename Row>
 class WideRoute {
  public:
-  using CountHistogram = select::ClusterHistogram<uint32_t, Row::kBlocks, 12>;
+  using CountHistogram =
+      select::ClusterHistogram<uint32_t, Row::kBlocks, select::kGatherBinBits - 1>;
 
   struct Storage {
     SurveyNotes notes;
@@ -32,7 +33,7 @@ class WideRoute {
     DrawPaces paces[kDraws][kWarpLanes];
     union {
       typename CountHistogram::Storage counts;
-      NucleusStorage<Row> nucleus;
+      typename Nucleus<Row>::Storage nucleus;
     };
   };
 
@@ -151,7 +152,8 @@ class WideRoute {
   __device__ void FindCut(Progress& progress) {
     if (!job_.HasTopP() && !job_.Scores()) return job_.NoteKept({progress.floor(), 0});
     progress.goal = job_.HasTopP() ? job_.TopPGoal(MassOf(progress.measured())) : kNoGoal;
-    progress.least_sure = FindNucleus(job_, progress, storage_.notes, storage_.nucleus);
+    progress.least_sure = Nucleus<Row>(job_, progress, storage_.notes, storage_.nucleus)
+                              .Find(survey_.Inbox(0) + progress.inbox());
     progress.floor = job_.outcome.least_kept();
   }
 

@@ -5,6 +5,7 @@
 // random rows it lets fewer than twice k elements through, as a rule.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "cuda/common/messages.cuh"
@@ -81,7 +82,7 @@ __device__ LevelRange BoundByPivots(uint32_t thread_max, int k, BoundStorage<Row
 
 // Counts a block's maxima by level. It is needed only while the bound is sought.
 struct BoundBins {
-  static constexpr int kBits = 8;
+  static constexpr int kBits = std::min(8, kThreadBits);
   static constexpr int kEachLane = (1 << kBits) / kWarpLanes;
   static constexpr uint32_t kNever = UINT32_MAX;
 
@@ -118,8 +119,6 @@ __device__ LevelRange BoundByShares(const ThreadMaxima<Row>& maxima, uint32_t k,
                                     BoundStorage<Row::kBlocks>& storage, BoundBins& bins,
                                     Exchange<Row::kBlocks>& exchange, Meanwhile meanwhile,
                                     OnRepeat on_repeat) {
-  static_assert(ThreadMaxima<Row>::kParts * kThreads * Row::kBlocks >= kMaxGatheredK,
-                "Too few groups for the largest k");
   const uint32_t share = (k + Row::kBlocks - 1) / Row::kBlocks;
   const uint32_t close_enough = share + share / 8;
   const uint32_t warp_top = WarpMax(maxima.Max());
@@ -140,7 +139,7 @@ __device__ LevelRange BoundByShares(const ThreadMaxima<Row>& maxima, uint32_t k,
     __syncthreads();
     const auto [short_bins, count] = bins.Find(share);
     if (count == BoundBins::kNever) {
-      if (low <= 1) break;  // Too few can be selected.
+      if (low <= 1) break;  // Too few groups have an element that can be selected.
       high = low - 1;
       low = 1;
     } else {

@@ -28,8 +28,7 @@ struct alignas(16) Candidates {
 
 template <int kBlocks>
 union GatherStorage {
-  // With this many bins, a float32 row of up to 2^21 elements takes four passes at most.
-  using Histogram = ClusterHistogram<uint32_t, kBlocks, 13>;
+  using Histogram = ClusterHistogram<uint32_t, kBlocks, kGatherBinBits>;
 
   Candidates candidates;
   typename Histogram::Storage histogram;

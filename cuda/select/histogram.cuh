@@ -5,12 +5,16 @@
 #pragma once
 
 #include <cstdint>
+#include <cuda/std/bit>
 
 #include "cuda/common/messages.cuh"
 #include "cuda/common/warp.cuh"
 #include "cuda/select/shape.h"
 
 namespace sortilege::select {
+
+constexpr int kThreadBits = cuda::std::countr_zero(uint32_t{kThreads});
+static_assert(1 << kThreadBits == kThreads);
 
 // The bin in which the goal is met, or the lowest if it never is.
 template <typename Amount>
@@ -35,8 +39,7 @@ __device__ inline void AddToShared(uint64_t* counter, uint64_t amount) {
 template <typename Amount>
 class BlockHistogram {
  public:
-  static constexpr int kBinBits = 9;
-  static_assert(1 << kBinBits == kThreads);
+  static constexpr int kBinBits = kThreadBits;
 
   struct Storage {
     Amount bins[kThreads];

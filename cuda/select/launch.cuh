@@ -9,13 +9,6 @@
 
 namespace sortilege::select {
 
-struct Clusters {
-  int rows;
-  int blocks;  // For each row, at most.
-  int multiprocessors;
-  bool needs_peers = false;  // Whether a row is too long for a block alone.
-};
-
 // Readies a kernel on the current device, and finds the largest cluster that fits there.
 template <typename Arguments>
 cudaError_t Prepare(void (*kernel)(Arguments), int blocks, int shared_bytes, int most_shared_bytes,
@@ -55,6 +48,18 @@ cudaError_t LaunchClusters(const Clusters& clusters, cudaStream_t stream, Make m
   const int sharing = PlanBlocksPerMultiprocessor(clusters.rows, kBlocks, clusters.multiprocessors);
   const Grid grid(clusters.rows, kBlocks, kThreads, sharing == 1 ? kUnsharedBytes : kSharedBytes);
   return grid.Launch(kernel, make(clusters.multiprocessors * sharing / kBlocks), stream);
+}
+
+// The same, in a file that is compiled for kSmallBlock.
+template <template <int> typename Variant, typename Make>
+cudaError_t LaunchSmallBlocks(const Clusters& clusters, cudaStream_t stream, Make make) {
+  constexpr int kSharedBytes = sizeof(typename Variant<1>::Storage);
+  static_assert((kSharedBytes + 1024) * kBlocksPerMultiprocessor <= 228 * 1024);
+  if (clusters.needs_peers) return cudaErrorInvalidClusterSize;
+  Grid grid(clusters.rows, 1, kThreads, kSharedBytes);
+  grid.LeaveRoomFor(kBlocksPerMultiprocessor);
+  const int resident_rows = clusters.multiprocessors * kBlocksPerMultiprocessor;
+  return grid.Launch(Variant<1>::kKernel, make(resident_rows), stream);
 }
 
 }  // namespace sortilege::select

@@ -37,6 +37,14 @@ bool ShouldSplit(int rows, int row_bytes, int blocks, bool writes_rows, int mult
 
 }  // namespace
 
+bool SuitsSmallBlocks(int rows, int row_bytes, int k, int multiprocessors) {
+  // Past this k, a small block has too few maxima for a close bound.
+  constexpr int kMostK = 256;
+  const bool may_overflow = k > kMostK && k <= kMaxGatheredK;
+  return rows > multiprocessors * kUsualBlock.per_multiprocessor &&
+         row_bytes <= kSmallBlock.MaxLoneRowBytes() && !may_overflow;
+}
+
 int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors) {
   int blocks = 1;
   while (blocks < kMaxClusterBlocks &&

@@ -5,10 +5,17 @@
 
 namespace sortilege::select {
 
-// The longest row that a block can take alone.
-constexpr int kMaxLoneRowBytes = kMaxRememberedSteps * kThreads * kVectorBytes;
+struct Clusters {
+  int rows;
+  int blocks;  // For each row, at most.
+  int multiprocessors;
+  bool needs_peers = false;  // Whether a row is too long for a block alone.
+};
 
-// How many blocks share a row.
+// Whether each row should go to a kSmallBlock. `k` is 0 if there is none, or it is not known.
+bool SuitsSmallBlocks(int rows, int row_bytes, int k, int multiprocessors);
+
+// How many usual blocks share a row.
 int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors);
 
 // How many blocks may share a multiprocessor.

@@ -18,6 +18,11 @@ struct Window {
   Key span;
   int shift = 0;
 
+  // With the narrowest bins of which that many will do.
+  __device__ static Window InBins(Key low, Key span, int bin_bits) {
+    return {low, span, max(0, 64 - __clzll(span) - bin_bits)};
+  }
+
   __device__ bool Has(Key key) const { return key - low <= span; }
   __device__ uint32_t BinOf(Key key) const { return (key - low) >> shift; }
 
@@ -43,8 +48,9 @@ __device__ Selection<Amount> SelectByRadix(Histogram& histogram, Key low, Key hi
   Key span = high - low;
   Amount wanted = goal;
   while (true) {
-    const int shift = max(0, 64 - __clzll(span) - Histogram::kBinBits);
-    fill(Window{low, span, shift});
+    const Window window = Window::InBins(low, span, Histogram::kBinBits);
+    const int shift = window.shift;
+    fill(window);
     const Found<Amount> found = histogram.Find(wanted);
     const Key skipped = Key{found.bin} << shift;
     low += skipped;

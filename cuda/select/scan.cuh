@@ -13,8 +13,10 @@ namespace sortilege::select {
 // free, or where the cluster would have fewer than twice kMaxGatheredK.
 template <typename Row>
 struct ThreadMaxima {
+  static constexpr int kMostWords = 4;  // More would not fit the registers.
   static constexpr int kParts =
-      std::max(DivideUp(2 * kMaxGatheredK, Row::kBlocks* kThreads), Row::Format::kPerWord);
+      std::clamp(DivideUp(2 * kMaxGatheredK, Row::kBlocks* kThreads), Row::Format::kPerWord,
+                 kMostWords* Row::Format::kPerWord);
   uint32_t parts[kParts];
 
   __device__ uint32_t Max() const {

@@ -3,10 +3,6 @@
 
 namespace sortilege::select {
 
-constexpr int kThreads = 512;
-constexpr int kWarps = kThreads / 32;
-constexpr int kBlocksPerMultiprocessor = 2;
-
 // A cluster has 1, 2, 3, 4, 8 or 16 blocks.
 constexpr int kMaxClusterBlocks = 16;
 constexpr int NextSmallerCluster(int blocks) { return blocks > 4 ? blocks / 2 : blocks - 1; }
@@ -18,11 +14,41 @@ constexpr int kScanSteps = 10;
 
 // A scan remembers the maximum of each chunk of a thread's steps. Longer rows are read twice.
 constexpr int kChunkSteps = 2;
-constexpr int kMaxChunks = 20;
-constexpr int kMaxRememberedSteps = kChunkSteps * kMaxChunks;
 
-// Up to kMaxGatheredK, the k largest are gathered in one block, among at most kMaxCandidates.
+// Up to this k, the k largest are gathered in one block.
 constexpr int kMaxGatheredK = 1024;
-constexpr int kMaxCandidates = 3072;
+
+struct BlockShape {
+  int threads;
+  int per_multiprocessor;
+  int max_chunks;       // That a thread remembers.
+  int max_candidates;   // That a gather holds.
+  int gather_bin_bits;  // Of the histogram that shares their space.
+
+  // The longest row that such a block can take alone.
+  constexpr int MaxLoneRowBytes() const {
+    return max_chunks * kChunkSteps * threads * kVectorBytes;
+  }
+};
+
+// With this many bins, a float32 row of up to 2^21 elements takes four radix passes at most.
+constexpr BlockShape kUsualBlock = {512, 2, 20, 3072, 13};
+
+// A short row's time is mostly spent waiting, so it pays to have more rows under way. Such a block
+// has no peers.
+constexpr BlockShape kSmallBlock = {128, 8, 10, kMaxGatheredK, 11};
+
+// Each file is compiled for one shape. So host code that two files share must use nothing below.
+#ifndef SORTILEGE_BLOCK
+#define SORTILEGE_BLOCK kUsualBlock
+#endif
+
+constexpr int kThreads = SORTILEGE_BLOCK.threads;
+constexpr int kWarps = kThreads / 32;
+constexpr int kBlocksPerMultiprocessor = SORTILEGE_BLOCK.per_multiprocessor;
+constexpr int kMaxChunks = SORTILEGE_BLOCK.max_chunks;
+constexpr int kMaxRememberedSteps = kChunkSteps * kMaxChunks;
+constexpr int kMaxCandidates = SORTILEGE_BLOCK.max_candidates;
+constexpr int kGatherBinBits = SORTILEGE_BLOCK.gather_bin_bits;
 
 }  // namespace sortilege::select
