@@ -39,7 +39,9 @@ pybind_library(
     hdrs = ["linear.h"],
     deps = [
         ":tensor",
+        "//cuda/common:integers",
         "//cuda/linear",
+        "//cuda/linear:align",
     ],
 )
 

@@ -8,12 +8,16 @@
 #include <tuple>
 
 #include "cc/tensor.h"
+#include "cuda/common/integers.h"
+#include "cuda/linear/align.h"
 #include "cuda/linear/linear.h"
 
 namespace sortilege {
 namespace {
 
 namespace py = pybind11;
+
+constexpr int kAlignment = linear::kAlignmentBytes / linear::kElementBytes;
 
 struct Matrix {
   int64_t rows = 1;
@@ -37,7 +41,6 @@ struct Matrix {
 };
 
 std::optional<linear::Factor> AsFactor(const TensorView& tensor) {
-  constexpr int kAlignment = linear::kAlignmentBytes / linear::kElementBytes;
   const Matrix matrix(tensor);
   const int64_t stride =
       matrix.rows > 1 ? matrix.row_stride : (matrix.columns / kAlignment + 1) * kAlignment;
@@ -60,24 +63,29 @@ linear::Table ToTable(py::handle given, const TensorView& x, int64_t rows, int64
   return {tensor.data(), tensor.dtype(), matrix.row_stride, matrix.column_stride};
 }
 
-// Returns whether the copy engine can load both.
-bool SetFactors(const TensorView& x, const TensorView& weight, linear::LinearArguments& arguments) {
-  const Matrix tokens(x);
-  const Matrix features(weight);
+void RequireFactors(const TensorView& x, const TensorView& weight) {
   Require(x.dtype() == weight.dtype() && ElementBytes(x.dtype()) == linear::kElementBytes,
           "two factors of one 16-bit dtype");
-  Require(x.device() == weight.device() && tokens.columns == features.columns,
+  Require(x.device() == weight.device() && Matrix(x).columns == Matrix(weight).columns,
           "two factors of one depth on one device");
+}
+
+int ToExtent(int64_t size) {
+  Require(size >= 1 && size <= linear::kMaxExtent, "sizes from 1 to MAX_EXTENT");
+  return size;
+}
+
+// Returns whether the copy engine can load both.
+bool SetFactors(const TensorView& x, const TensorView& weight, linear::LinearArguments& arguments) {
+  RequireFactors(x, weight);
   const auto x_factor = AsFactor(x);
   const auto weight_factor = AsFactor(weight);
   if (!x_factor || !weight_factor) return false;
-  for (const int64_t extent : {tokens.rows, features.rows, tokens.columns}) {
-    Require(extent >= 1 && extent <= linear::kMaxExtent, "sizes from 1 to MAX_EXTENT");
-  }
+  const Matrix tokens(x);
   arguments.dtype = x.dtype();
-  arguments.tokens = tokens.rows;
-  arguments.features = features.rows;
-  arguments.depth = tokens.columns;
+  arguments.tokens = ToExtent(tokens.rows);
+  arguments.features = ToExtent(Matrix(weight).rows);
+  arguments.depth = ToExtent(tokens.columns);
   arguments.x = *x_factor;
   arguments.weight = *weight_factor;
   return true;
@@ -111,12 +119,43 @@ bool RunLinear(py::handle x_tensor, py::handle weight, py::handle bias, py::hand
   return true;
 }
 
+linear::FactorCopy ToCopy(const TensorView& source, py::handle given) {
+  if (given.is_none()) return {};
+  const TensorView target(given);
+  const Matrix from(source);
+  const Matrix to(target);
+  const auto factor = AsFactor(target);
+  Require(target.dtype() == source.dtype() && target.device() == source.device(),
+          "a copy of its factor's dtype and device");
+  Require(from.is_even && factor && to.rows == from.rows &&
+              to.columns == RoundUp(ToExtent(from.columns), kAlignment) &&
+              (to.rows == 1 || to.row_stride == to.columns),
+          "a contiguous copy with its factor's rows, padded to ROW_ALIGNMENT");
+  return {source.data(), from.row_stride, from.column_stride, ToExtent(from.rows), target.data()};
+}
+
+// Fills each copy that is not None.
+void AlignFactors(py::handle first_tensor, py::handle second_tensor, py::handle first_copy,
+                  py::handle second_copy) {
+  const TensorView first(first_tensor);
+  const TensorView second(second_tensor);
+  RequireFactors(first, second);
+  if (first_copy.is_none() && second_copy.is_none()) return;
+  const linear::FactorCopies copies = {ToCopy(first, first_copy), ToCopy(second, second_copy),
+                                       ToExtent(Matrix(first).columns)};
+  DeviceScope(first.device()).Launch([&](cudaStream_t stream) {
+    return linear::Align(copies, stream);
+  });
+}
+
 }  // namespace
 
 void BindLinear(py::module_& module) {
   module.attr("MAX_EXTENT") = linear::kMaxExtent;
+  module.attr("ROW_ALIGNMENT") = kAlignment;
   module.attr("GATE_RUN") = linear::kGateRun;
   module.def("is_loadable", [](py::handle tensor) { return bool(AsFactor(TensorView(tensor))); });
+  module.def("align_factors", &AlignFactors);
   module.def("run_linear", &RunLinear);
 }
 

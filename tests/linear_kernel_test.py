@@ -166,3 +166,26 @@ def test_the_binding_refuses_what_would_reach_outside_a_tensor():
         with pytest.raises(ValueError, match="the kernel expects"):
             _kernels.run_linear(*arguments, None)
     assert not _kernels.run_linear(x[:, 1:], weight[:, 1:], None, None, out, 0, None)
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("depth", [1, 7, 8, 9, 2049])
+@pytest.mark.parametrize("tokens", [1, 3, 300])
+def test_a_copy_is_written_whole_and_nothing_else(tokens, depth):
+    x, weight, _, _ = operands(tokens, 33, depth, "cuda")
+    weight = weight.t().contiguous().t()
+    padded = depth + -depth % _kernels.ROW_ALIGNMENT
+    memory = x.new_full((tokens + 33 + 3, padded), torch.nan)
+    x_copy, weight_copy = memory[1 : tokens + 1], memory[tokens + 2 : -1]
+    _kernels.align_factors(x, weight, x_copy, weight_copy)
+    assert torch.equal(x_copy[:, :depth], x)
+    assert torch.equal(weight_copy[:, :depth], weight)
+    assert memory[[0, tokens + 1, -1]].isnan().all()
+
+
+def test_the_binding_refuses_a_copy_that_does_not_fit():
+    x, weight, _, _ = operands(4, 16, 63, "cuda")
+    room = x.new_empty(4, 72)
+    for copy in [room, room[:, :64], x.new_empty(3, 64), x.clone(), x.new_empty(4, 64).float()]:
+        with pytest.raises(ValueError, match="the kernel expects"):
+            _kernels.align_factors(x, weight, copy, None)

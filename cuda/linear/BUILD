@@ -56,6 +56,16 @@ DTYPES = [
     ],
 ) for dtype in DTYPES]
 
+cuda_library(
+    name = "align",
+    srcs = ["align.cu"],
+    hdrs = ["align.h"],
+    deps = [
+        ":plan",
+        "//cuda/common",
+    ],
+)
+
 cc_library(
     name = "linear",
     srcs = ["linear.cc"],

@@ -8,6 +8,7 @@ from sortilege._repeats import Launch
 from sortilege._sampling_types import Draw, FilterValues, Scores
 
 CUDA_VERSION: int
+ROW_ALIGNMENT: int
 GATE_RUN: int
 MAX_EXTENT: int
 MAX_ROWS: int
@@ -33,6 +34,9 @@ def run_sampler(
 ) -> None: ...
 def renormalise(rows: Tensor, are_logarithms: bool, /) -> None: ...
 def is_loadable(factor: Tensor) -> bool: ...
+def align_factors(
+    first: Tensor, second: Tensor, first_copy: Tensor | None, second_copy: Tensor | None, /
+) -> None: ...
 def run_linear(
     x: Tensor,
     weight: Tensor,

@@ -5,7 +5,6 @@ change, and a new argument needs a default.
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from sortilege import (
@@ -21,7 +20,6 @@ from sortilege._repeats import Launch
 from sortilege.portable import linear as portable
 
 _GATES = {None: 0, "silu": 1, "gelu_tanh": 2}  # As in cuda/linear/linear.h.
-_ROW_ALIGNMENT = 8
 _LINEAR = "Tensor x, Tensor weight, Tensor? bias=None, Tensor? residual=None"
 
 
@@ -37,14 +35,24 @@ def _check_sizes(x: Tensor, weight: Tensor) -> None:
         )
 
 
-def _loadable(factor: Tensor) -> Tensor:
-    """The factor, or a copy whose rows are aligned for the copy engine."""
-    if _kernels.is_loadable(factor):
-        return factor
-    *rows, depth = factor.shape
+def _round_up(count: int, unit: int) -> int:
+    return count + -count % unit
+
+
+def _loadable(x: Tensor, weight: Tensor) -> list[Tensor]:
+    """Each factor, or a copy whose rows are aligned for the copy engine."""
+    depth = weight.shape[1]
     if depth == 0:
-        return factor.new_zeros(*rows, _ROW_ALIGNMENT)
-    return factor.new_empty(*rows, depth + -depth % _ROW_ALIGNMENT)[..., :depth].copy_(factor)
+        return [each.new_zeros(*each.shape[:-1], _kernels.ROW_ALIGNMENT) for each in (x, weight)]
+    x = x.reshape(-1, depth)
+    padded = _round_up(depth, _kernels.ROW_ALIGNMENT)
+    x_copy, weight_copy = (
+        None if _kernels.is_loadable(each) else each.new_empty(each.shape[0], padded)
+        for each in (x, weight)
+    )
+    _kernels.align_factors(x, weight, x_copy, weight_copy)
+    pairs = (x, x_copy), (weight, weight_copy)
+    return [factor if copy is None else copy[:, :depth] for factor, copy in pairs]
 
 
 def _launch(
@@ -61,9 +69,8 @@ def _launch(
         residual = residual.reshape(-1, residual.shape[-1])
     gate = _GATES[activation]
     if not _kernels.run_linear(x, weight, bias, residual, out, gate, None):
-        launched = _kernels.run_linear(
-            _loadable(x), _loadable(weight), bias, residual, out, gate, None
-        )
+        x, weight = _loadable(x, weight)
+        launched = _kernels.run_linear(x, weight, bias, residual, out, gate, None)
         assert launched
     return out
 
@@ -141,10 +148,14 @@ def prepare_gated(x: Tensor, weight: Tensor, activation: str = "silu") -> Launch
 
 
 def _gate_with_padding(x: Tensor, weight: Tensor, activation: str) -> Tensor:
-    half = weight.shape[0] // 2
-    padding = 0, 0, 0, -half % _kernels.GATE_RUN
-    padded = F.pad(torch.unflatten(weight, 0, (2, half)), padding).flatten(0, 1)
-    wide: Tensor = gated_linear(x, padded, activation)
+    half, depth = weight.shape[0] // 2, weight.shape[1]
+    # The added rows stay unfilled, since their results are dropped.
+    sizes = _round_up(half, _kernels.GATE_RUN), _round_up(depth, _kernels.ROW_ALIGNMENT)
+    padded = weight.new_empty(2, *sizes)
+    if depth > 0:
+        _kernels.align_factors(weight[:half], weight[half:], padded[0, :half], padded[1, :half])
+    wide = x.new_empty(*x.shape[:-1], sizes[0])
+    _launch(wide, x, padded.flatten(0, 1)[:, :depth], None, None, activation)
     return wide[..., :half].clone(memory_format=torch.contiguous_format)
 
 
