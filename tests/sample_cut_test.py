@@ -91,7 +91,7 @@ def test_a_nucleus_of_few_levels_is_tallied(dtype, vocabulary, mean, is_tallied)
 def test_levels_of_both_signs_are_not_tallied_together(top_p):
     # A window this close to zero has few enough levels. Top-p cuts above, at and below the zeros.
     bits = torch.tensor([2, 0, -0x8000, 2 - 0x8000], dtype=torch.int16, device="cuda")
-    logits = bits.repeat(5000).view(torch.bfloat16)[None]
+    logits = bits.repeat(4000).view(torch.bfloat16)[None]  # Too short for a shortlist.
     rows = [{"top_p": top_p, "temperature": 1e-38}]
     check_mixes(logits, rows, "sequential", sizes=[2])
     assert bool(detours(logits, rows, "score")[0] & Detour.NO_TALLY_ACROSS_ZERO) == (top_p > 0.2)
@@ -154,8 +154,9 @@ def test_flat_rows_at_any_top_p(deviation, vocabulary, dtype):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("vocabulary", "blocks"), [(10_001, SMALL_BLOCK), (40_001, 3)])
-def test_a_flat_row_is_cut_within_its_shortlist(vocabulary, blocks, dtype):
+@pytest.mark.parametrize(("row_bytes", "blocks"), [(9_000, SMALL_BLOCK), (80_000, 3)])
+def test_a_flat_row_is_cut_within_its_shortlist(row_bytes, blocks, dtype):
+    vocabulary = row_bytes // dtype.itemsize + 1
     # This cut lies near zero, where even bfloat16 has too many levels for a tally.
     logits = (3 * torch.randn(1, vocabulary, device="cuda") - 2).to(dtype)
     check_mixes(logits, [{"top_p": 0.99}], "sequential", sizes=[blocks])
