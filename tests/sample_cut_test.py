@@ -163,6 +163,16 @@ def test_a_flat_row_is_cut_within_its_shortlist(row_bytes, blocks, dtype):
     assert ways_to_the_cut(logits, {"top_p": 0.99}, blocks) == Detour.SHORTLIST
 
 
+@pytest.mark.sanitize
+def test_a_tally_takes_the_place_of_a_shortlist_that_overflows():
+    # The whole nucleus has too many levels for a tally, but the part near the cut has not.
+    logits = (3 * torch.randn(1, 20_001, device="cuda") + 3).half()
+    rows = [{"top_p": 0.99}]
+    check_mixes(logits, rows, "sequential", sizes=[SMALL_BLOCK])
+    ways = Detour.SHORTLIST_OVERFLOW | Detour.TALLY
+    assert detours(logits, rows, "score", SMALL_BLOCK)[0] & ways == ways
+
+
 def test_a_peaked_row_needs_no_shortlist():
     logits = torch.randn(1, 40_000, device="cuda")
     logits[0, :50] += 12

@@ -131,6 +131,7 @@ class Nucleus {
     job_.NoteKept({row.LeastKeyAt(end), above});
     job_.Report(shortlist_.IsWhole() ? Detour::kShortlist : Detour::kShortlistOverflow);
     progress_.is_shortlisted = shortlist_.IsWhole();
+    __syncthreads();  // After an overflow, a tally may clear the count that others have to read.
   }
 
   __device__ Tally<Row, Histogram> TallyOf(const select::Window& window) const {
