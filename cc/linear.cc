@@ -66,6 +66,7 @@ linear::Table ToTable(py::handle given, const TensorView& x, int64_t rows, int64
 void RequireFactors(const TensorView& x, const TensorView& weight) {
   Require(x.dtype() == weight.dtype() && ElementBytes(x.dtype()) == linear::kElementBytes,
           "two factors of one 16-bit dtype");
+  Require(weight.rank() == 2, "a weight with two axes");
   Require(x.device() == weight.device() && Matrix(x).columns == Matrix(weight).columns,
           "two factors of one depth on one device");
 }
@@ -75,29 +76,54 @@ int ToExtent(int64_t size) {
   return size;
 }
 
-// Returns whether the copy engine can load both.
-bool SetFactors(const TensorView& x, const TensorView& weight, linear::LinearArguments& arguments) {
-  RequireFactors(x, weight);
-  const auto x_factor = AsFactor(x);
-  const auto weight_factor = AsFactor(weight);
-  if (!x_factor || !weight_factor) return false;
+linear::FactorCopy CopyOf(const TensorView& source, void* target) {
+  const Matrix from(source);
+  return {source.data(), from.row_stride, from.column_stride, ToExtent(from.rows), target};
+}
+
+// The copies that have to come before a launch, and the tensor that holds them.
+struct Copies {
+  linear::FactorCopies list;
+  py::object memory;
+};
+
+// A factor that the copy engine cannot load is set to its copy, which has yet to be filled.
+Copies SetFactors(py::handle x_tensor, const TensorView& x, const TensorView& weight,
+                  linear::LinearArguments& arguments) {
   const Matrix tokens(x);
   arguments.dtype = x.dtype();
   arguments.tokens = ToExtent(tokens.rows);
   arguments.features = ToExtent(Matrix(weight).rows);
   arguments.depth = ToExtent(tokens.columns);
-  arguments.x = *x_factor;
-  arguments.weight = *weight_factor;
-  return true;
+
+  const auto x_factor = AsFactor(x);
+  const auto weight_factor = AsFactor(weight);
+  const int64_t stride = RoundUp(arguments.depth, kAlignment);
+  const int64_t x_room = x_factor ? 0 : arguments.tokens * stride;
+  const int64_t room = x_room + (weight_factor ? 0 : arguments.features * stride);
+  Copies copies = {{{}, {}, arguments.depth}};
+  uint16_t* memory = nullptr;
+  if (room != 0) {
+    copies.memory = x_tensor.attr("new_empty")(room);
+    memory = static_cast<uint16_t*>(TensorView(copies.memory).data());
+  }
+  if (!x_factor) copies.list.first = CopyOf(x, memory);
+  if (!weight_factor) copies.list.second = CopyOf(weight, memory + x_room);
+  arguments.x = x_factor.value_or(linear::Factor{memory, stride});
+  arguments.weight = weight_factor.value_or(linear::Factor{memory + x_room, stride});
+  return copies;
 }
 
-// Returns false, and does nothing, unless both factors are loadable.
-bool RunLinear(py::handle x_tensor, py::handle weight, py::handle bias, py::handle residual,
+// Returns false, and does nothing, if the depth is 0 or no one stride leads through x's rows.
+bool RunLinear(py::handle x_tensor, py::handle weight_tensor, py::handle bias, py::handle residual,
                py::handle out, int gate,
                std::optional<std::tuple<bool, int, int, int, int>> tiling) {
   const TensorView x(x_tensor);
+  const TensorView weight(weight_tensor);
+  RequireFactors(x, weight);
+  if (const Matrix tokens(x); !tokens.is_even || tokens.columns == 0) return false;
   linear::LinearArguments arguments;
-  if (!SetFactors(x, TensorView(weight), arguments)) return false;
+  const Copies copies = SetFactors(x_tensor, x, weight, arguments);
   Require(gate >= 0 && gate <= int(linear::Gate::kGeluTanh), "a known gate");
   arguments.gate = linear::Gate(gate);
   const bool is_gated = arguments.gate != linear::Gate::kNone;
@@ -115,12 +141,14 @@ bool RunLinear(py::handle x_tensor, py::handle weight, py::handle bias, py::hand
   const DeviceScope device(x.device());
   // The driver makes the tensor maps, and on a new thread it has no context yet.
   ThrowIfFailed(cudaSetDevice(x.device()));
+  if (copies.memory) {
+    device.Launch([&](cudaStream_t stream) { return linear::Align(copies.list, stream); });
+  }
   device.Launch([&](cudaStream_t stream) { return linear::Linear(arguments, stream); });
   return true;
 }
 
 linear::FactorCopy ToCopy(const TensorView& source, py::handle given) {
-  if (given.is_none()) return {};
   const TensorView target(given);
   const Matrix from(source);
   const Matrix to(target);
@@ -131,16 +159,14 @@ linear::FactorCopy ToCopy(const TensorView& source, py::handle given) {
               to.columns == RoundUp(ToExtent(from.columns), kAlignment) &&
               (to.rows == 1 || to.row_stride == to.columns),
           "a contiguous copy with its factor's rows, padded to ROW_ALIGNMENT");
-  return {source.data(), from.row_stride, from.column_stride, ToExtent(from.rows), target.data()};
+  return CopyOf(source, target.data());
 }
 
-// Fills each copy that is not None.
 void AlignFactors(py::handle first_tensor, py::handle second_tensor, py::handle first_copy,
                   py::handle second_copy) {
   const TensorView first(first_tensor);
   const TensorView second(second_tensor);
   RequireFactors(first, second);
-  if (first_copy.is_none() && second_copy.is_none()) return;
   const linear::FactorCopies copies = {ToCopy(first, first_copy), ToCopy(second, second_copy),
                                        ToExtent(Matrix(first).columns)};
   DeviceScope(first.device()).Launch([&](cudaStream_t stream) {
@@ -154,7 +180,6 @@ void BindLinear(py::module_& module) {
   module.attr("MAX_EXTENT") = linear::kMaxExtent;
   module.attr("ROW_ALIGNMENT") = kAlignment;
   module.attr("GATE_RUN") = linear::kGateRun;
-  module.def("is_loadable", [](py::handle tensor) { return bool(AsFactor(TensorView(tensor))); });
   module.def("align_factors", &AlignFactors);
   module.def("run_linear", &RunLinear);
 }

@@ -165,7 +165,8 @@ def test_the_binding_refuses_what_would_reach_outside_a_tensor():
     ]:
         with pytest.raises(ValueError, match="the kernel expects"):
             _kernels.run_linear(*arguments, None)
-    assert not _kernels.run_linear(x[:, 1:], weight[:, 1:], None, None, out, 0, None)
+    uneven = x.view(2, 2, -1).transpose(0, 1)
+    assert not _kernels.run_linear(uneven, weight, None, None, out, 0, None)
 
 
 @pytest.mark.sanitize
@@ -188,4 +189,14 @@ def test_the_binding_refuses_a_copy_that_does_not_fit():
     room = x.new_empty(4, 72)
     for copy in [room, room[:, :64], x.new_empty(3, 64), x.clone(), x.new_empty(4, 64).float()]:
         with pytest.raises(ValueError, match="the kernel expects"):
-            _kernels.align_factors(x, weight, copy, None)
+            _kernels.align_factors(x, weight, copy, x.new_empty(16, 64))
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("shifted", [{"x"}, {"weight"}, {"x", "weight"}])
+def test_a_factor_that_is_copied_gives_the_same_bits(shifted):
+    x, weight, _, _ = operands(5, 33, 73, "cuda")
+    views = {"x": x[:, 1:], "weight": weight[:, 1:]}
+    aligned = {name: view.clone() for name, view in views.items()}
+    mixed = {name: (views if name in shifted else aligned)[name] for name in views}
+    assert torch.equal(sl.linear(**mixed), sl.linear(**aligned))

@@ -39,20 +39,12 @@ def _round_up(count: int, unit: int) -> int:
     return count + -count % unit
 
 
-def _loadable(x: Tensor, weight: Tensor) -> list[Tensor]:
-    """Each factor, or a copy whose rows are aligned for the copy engine."""
+def _plain_factors(x: Tensor, weight: Tensor) -> list[Tensor]:
+    """Factors of the same product that have columns, and evenly spaced rows."""
     depth = weight.shape[1]
     if depth == 0:
         return [each.new_zeros(*each.shape[:-1], _kernels.ROW_ALIGNMENT) for each in (x, weight)]
-    x = x.reshape(-1, depth)
-    padded = _round_up(depth, _kernels.ROW_ALIGNMENT)
-    x_copy, weight_copy = (
-        None if _kernels.is_loadable(each) else each.new_empty(each.shape[0], padded)
-        for each in (x, weight)
-    )
-    _kernels.align_factors(x, weight, x_copy, weight_copy)
-    pairs = (x, x_copy), (weight, weight_copy)
-    return [factor if copy is None else copy[:, :depth] for factor, copy in pairs]
+    return [x.reshape(-1, depth), weight]
 
 
 def _launch(
@@ -69,7 +61,7 @@ def _launch(
         residual = residual.reshape(-1, residual.shape[-1])
     gate = _GATES[activation]
     if not _kernels.run_linear(x, weight, bias, residual, out, gate, None):
-        x, weight = _loadable(x, weight)
+        x, weight = _plain_factors(x, weight)
         launched = _kernels.run_linear(x, weight, bias, residual, out, gate, None)
         assert launched
     return out
