@@ -11,6 +11,7 @@ py_library(
         "graphs.py",
         "linear_cases.py",
         "manual.py",
+        "memory.py",
         "oracle.py",
         "sample_launches.py",
         "sort_cases.py",

@@ -1,6 +1,5 @@
 """The sorting kernels among streams, threads, CUDA graphs and neighbouring kernels."""
 
-import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +7,7 @@ import torch
 
 import sortilege as sl
 from tests.graphs import capture, first_call_output
+from tests.memory import no_room_for
 from tests.sort_cases import assert_sorted, bits
 from tools.bench.values import make_values
 
@@ -117,17 +117,7 @@ def test_the_first_call_of_a_process_can_be_captured():
 def test_running_out_of_memory_for_scratch_is_recoverable():
     x = torch.randn(10**7, device="cuda")
     before = x.clone()
-    torch.cuda.empty_cache()
-    total = torch.cuda.get_device_properties().total_memory
-    torch.cuda.set_per_process_memory_fraction(torch.cuda.memory_reserved() / total)
-    hoard = []
-    try:
-        with contextlib.suppress(torch.OutOfMemoryError):
-            while True:  # Earlier tests may have left gaps in what is reserved.
-                hoard.append(torch.empty_like(x))
-        with pytest.raises(torch.OutOfMemoryError):
-            sl.sort_values(x, out=x)
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
+    with no_room_for(x), pytest.raises(torch.OutOfMemoryError):
+        sl.sort_values(x, out=x)
     assert torch.equal(x, before)
     assert_sorted(sl.sort_values(x, out=x), before)

@@ -7,6 +7,7 @@ import torch
 
 import sortilege as sl
 from tests.graphs import capture, first_call_output
+from tests.memory import no_room_for
 from tests.sort_cases import assert_first, stable_order
 from tools.bench.values import make_values
 
@@ -70,3 +71,16 @@ def test_replays_follow_the_data(length, k, dtype):
 
 def test_the_first_call_of_a_process_can_be_captured():
     assert first_call_output("sl.topk(eye.flatten().repeat(10_000), 4).indices") == "[0, 4, 8, 9]"
+
+
+def test_a_repeated_call_that_runs_out_of_memory_gives_back_what_it_took():
+    x = torch.randn(10**7, device="cuda")
+    expected = sl.sort(x)
+    room_for_values = torch.empty_like(x)
+    with no_room_for(x):
+        del room_for_values
+        before = torch.cuda.memory_allocated()
+        with pytest.raises(torch.OutOfMemoryError):
+            sl.sort(x)
+        assert torch.cuda.memory_allocated() <= before
+    assert torch.equal(sl.sort(x).indices, expected.indices)
