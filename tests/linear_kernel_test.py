@@ -157,6 +157,7 @@ def test_the_binding_refuses_what_would_reach_outside_a_tensor():
     for arguments in [
         (x[:, :32], weight, None, None, out, 0),
         (x, weight.half(), None, None, out, 0),
+        (x, weight[None], None, None, out, 0),
         (x, weight, bias[1:], None, out, 0),
         (x, weight, None, out[1:], out, 0),
         (x, weight, None, None, out[1:], 0),
