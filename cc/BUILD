@@ -28,6 +28,8 @@ pybind_library(
     hdrs = ["sampling.h"],
     deps = [
         ":tensor",
+        "//cuda/common:integers",
+        "//cuda/common:row_copy",
         "//cuda/sampling:renormalise",
         "//cuda/sampling:sample",
     ],
@@ -40,8 +42,8 @@ pybind_library(
     deps = [
         ":tensor",
         "//cuda/common:integers",
+        "//cuda/common:row_copy",
         "//cuda/linear",
-        "//cuda/linear:align",
     ],
 )
 

@@ -9,7 +9,7 @@
 
 #include "cc/tensor.h"
 #include "cuda/common/integers.h"
-#include "cuda/linear/align.h"
+#include "cuda/common/row_copy.h"
 #include "cuda/linear/linear.h"
 
 namespace sortilege {
@@ -18,6 +18,7 @@ namespace {
 namespace py = pybind11;
 
 constexpr int kAlignment = linear::kAlignmentBytes / linear::kElementBytes;
+static_assert(linear::kAlignmentBytes == kCopyVectorBytes);
 
 struct Matrix {
   int64_t rows = 1;
@@ -76,14 +77,14 @@ int ToExtent(int64_t size) {
   return size;
 }
 
-linear::FactorCopy CopyOf(const TensorView& source, void* target) {
+RowCopy CopyOf(const TensorView& source, void* target) {
   const Matrix from(source);
   return {source.data(), from.row_stride, from.column_stride, ToExtent(from.rows), target};
 }
 
 // The copies that have to come before a launch, and the tensor that holds them.
 struct Copies {
-  linear::FactorCopies list;
+  RowCopies list;
   py::object memory;
 };
 
@@ -101,7 +102,7 @@ Copies SetFactors(py::handle x_tensor, const TensorView& x, const TensorView& we
   const int64_t stride = RoundUp(arguments.depth, kAlignment);
   const int64_t x_room = x_factor ? 0 : arguments.tokens * stride;
   const int64_t room = x_room + (weight_factor ? 0 : arguments.features * stride);
-  Copies copies = {{{}, {}, arguments.depth}};
+  Copies copies = {{{}, {}, arguments.depth, linear::kElementBytes}};
   uint16_t* memory = nullptr;
   if (room != 0) {
     copies.memory = x_tensor.attr("new_empty")(room);
@@ -142,13 +143,13 @@ bool RunLinear(py::handle x_tensor, py::handle weight_tensor, py::handle bias, p
   // The driver makes the tensor maps, and on a new thread it has no context yet.
   ThrowIfFailed(cudaSetDevice(x.device()));
   if (copies.memory) {
-    device.Launch([&](cudaStream_t stream) { return linear::Align(copies.list, stream); });
+    device.Launch([&](cudaStream_t stream) { return CopyRows(copies.list, stream); });
   }
   device.Launch([&](cudaStream_t stream) { return linear::Linear(arguments, stream); });
   return true;
 }
 
-linear::FactorCopy ToCopy(const TensorView& source, py::handle given) {
+RowCopy ToCopy(const TensorView& source, py::handle given) {
   const TensorView target(given);
   const Matrix from(source);
   const Matrix to(target);
@@ -167,11 +168,9 @@ void AlignFactors(py::handle first_tensor, py::handle second_tensor, py::handle 
   const TensorView first(first_tensor);
   const TensorView second(second_tensor);
   RequireFactors(first, second);
-  const linear::FactorCopies copies = {ToCopy(first, first_copy), ToCopy(second, second_copy),
-                                       ToExtent(Matrix(first).columns)};
-  DeviceScope(first.device()).Launch([&](cudaStream_t stream) {
-    return linear::Align(copies, stream);
-  });
+  const RowCopies copies = {ToCopy(first, first_copy), ToCopy(second, second_copy),
+                            ToExtent(Matrix(first).columns), linear::kElementBytes};
+  DeviceScope(first.device()).Launch([&](cudaStream_t stream) { return CopyRows(copies, stream); });
 }
 
 }  // namespace

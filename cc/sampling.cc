@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "cc/tensor.h"
+#include "cuda/common/integers.h"
+#include "cuda/common/row_copy.h"
 #include "cuda/sampling/renormalise.h"
 #include "cuda/sampling/sample.h"
 
@@ -46,13 +48,13 @@ bool HasContiguousRows(const TensorView& matrix) {
 }
 
 bool IsWithinLimits(const TensorView& rows) {
-  return HasContiguousRows(rows) && rows.size(0) <= sampling::kMaxRows && rows.size(1) >= 1 &&
+  return rows.rank() == 2 && rows.size(0) <= sampling::kMaxRows && rows.size(1) >= 1 &&
          rows.size(1) <= sampling::kMaxVocabulary;
 }
 
 // `filters` is a Filters of py/sortilege/_sampling_types.py.
 void SetInput(const TensorView& rows, const py::tuple& filters, SampleArguments& arguments) {
-  Require(IsWithinLimits(rows), "a matrix of contiguous rows, within the size limits");
+  Require(IsWithinLimits(rows), "a matrix, within the size limits");
   arguments.values = rows.data();
   arguments.dtype = rows.dtype();
   arguments.rows = rows.size(0);
@@ -90,6 +92,23 @@ void SetFiltered(const TensorView& rows, const TensorView& filtered, SampleArgum
   arguments.filtered = {filtered.data(), filtered.stride(0)};
 }
 
+// Makes the input a copy with contiguous rows, and returns the tensor that holds it.
+py::object CopyInput(py::handle rows_tensor, const DeviceScope& device,
+                     SampleArguments& arguments) {
+  const TensorView rows(rows_tensor);
+  const int element_bytes = ElementBytes(arguments.dtype);
+  Require(element_bytes <= 4, "an input of 16 or 32 bits");
+  arguments.row_stride = RoundUp(arguments.vocabulary, kCopyVectorBytes / element_bytes);
+  py::object memory = rows_tensor.attr("new_empty")(arguments.rows * arguments.row_stride);
+  const RowCopy copy = {rows.data(), rows.stride(0), rows.stride(1), arguments.rows,
+                        TensorView(memory).data()};
+  arguments.values = copy.target;
+  device.Launch([&](cudaStream_t stream) {
+    return CopyRows({copy, {}, arguments.vocabulary, element_bytes}, stream);
+  });
+  return memory;
+}
+
 void RunSampler(py::handle rows_tensor, bool are_logits, const py::tuple& filters, py::object draw,
                 py::object scores, py::handle filtered, py::handle routes, int cluster_blocks) {
   const TensorView rows(rows_tensor);
@@ -109,12 +128,15 @@ void RunSampler(py::handle rows_tensor, bool are_logits, const py::tuple& filter
   arguments.cluster_blocks = cluster_blocks;
 
   const DeviceScope device(rows.device());
+  const bool needs_copy = arguments.rows != 0 && !HasContiguousRows(rows);
+  const py::object copy = needs_copy ? CopyInput(rows_tensor, device, arguments) : py::object();
   device.Launch([&](cudaStream_t stream) { return sampling::Sample(arguments, stream); });
 }
 
 void RunRenormalise(py::handle rows_tensor, bool are_logarithms) {
   const TensorView rows(rows_tensor);
-  Require(IsWithinLimits(rows) && (rows.size(0) == 1 || rows.stride(0) == rows.size(1)),
+  Require(IsWithinLimits(rows) && HasContiguousRows(rows) &&
+              (rows.size(0) == 1 || rows.stride(0) == rows.size(1)),
           "a contiguous matrix, within the size limits");
   Require(rows.has(Dtype::kFloat32) || (!are_logarithms && ElementBytes(rows.dtype()) == 2),
           "float32 logarithms, or probabilities");

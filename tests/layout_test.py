@@ -60,6 +60,20 @@ def test_views_of_logits(device, dtype, vocabulary, starts, padding, step, mix):
         assert buffer.isnan().sum() == buffer.numel() - target.numel()
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(1, 9), (2, 3), (300, 33), (9, 2051)])
+def test_strided_rows_keep_every_element(device, dtype, shape):
+    count, vocabulary = shape
+    for view in [
+        torch.randn(vocabulary, count, dtype=dtype, device=device).T,
+        torch.randn(count, 3 * vocabulary, dtype=dtype, device=device)[:, 2::3],
+        torch.randn(count, 1, dtype=dtype, device=device).expand(shape),
+        torch.randn(2 * vocabulary, dtype=dtype, device=device)[1::2].expand(shape),
+    ]:
+        assert torch.equal(sl.filter_logits(view), view)
+
+
 @pytest.mark.parametrize("overlapped", ["next_row", "next_column", "top_p"])
 def test_filtered_logits_may_overlap_an_input(device, overlapped):
     buffer = torch.rand(2, 601, 300, device=device)

@@ -171,7 +171,7 @@ def test_the_binding_refuses_what_would_reach_outside_a_tensor():
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("depth", [1, 7, 8, 9, 2049])
+@pytest.mark.parametrize("depth", [1, 7, 8, 9, 32, 33, 2049])
 @pytest.mark.parametrize("tokens", [1, 3, 300])
 def test_a_copy_is_written_whole_and_nothing_else(tokens, depth):
     x, weight, _, _ = operands(tokens, 33, depth, "cuda")

@@ -30,3 +30,13 @@ cuda_library(
         ":host",
     ],
 )
+
+cuda_library(
+    name = "row_copy",
+    srcs = ["row_copy.cu"],
+    hdrs = ["row_copy.h"],
+    deps = [
+        ":common",
+        ":integers",
+    ],
+)

@@ -56,16 +56,6 @@ DTYPES = [
     ],
 ) for dtype in DTYPES]
 
-cuda_library(
-    name = "align",
-    srcs = ["align.cu"],
-    hdrs = ["align.h"],
-    deps = [
-        ":plan",
-        "//cuda/common",
-    ],
-)
-
 cc_library(
     name = "linear",
     srcs = ["linear.cc"],

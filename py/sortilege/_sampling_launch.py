@@ -172,8 +172,5 @@ def _path_for(rows: Tensor, are_logits: bool) -> Callable[..., None]:
         )
     if count == 0:
         return lambda *_: None
-    if not _paths.has_kernel(rows, _paths.SAMPLING_DTYPES):
-        return portable.run_sampler
-    if rows.stride(1) == 1:
-        return _kernels.run_sampler
-    return lambda rows, *others: _kernels.run_sampler(rows.contiguous(), *others)
+    has_kernel = _paths.has_kernel(rows, _paths.SAMPLING_DTYPES)
+    return _kernels.run_sampler if has_kernel else portable.run_sampler
