@@ -34,6 +34,7 @@ _SHAPES = flags.DEFINE_list("shapes", None, "Weights as NxK, in place of the wor
 _TOKENS = flags.DEFINE_list("tokens", None, "Values of M, in place of the workloads'.")
 _VLLM = flags.DEFINE_bool("vllm", True, f"Also time vLLM, up to M = {_MOST_TOKENS_FOR_VLLM}.")
 _BETWEEN = flags.DEFINE_bool("between", False, "Have a PyTorch kernel write x before each call.")
+_TRANSPOSED = flags.DEFINE_enum("transposed", None, ["x", "weight"], "Store it column by column.")
 
 
 class Cell(NamedTuple):
@@ -67,8 +68,13 @@ _TARGETS = [
 ]
 
 
+def _laid_out(name: str, factor: Tensor) -> Tensor:
+    return factor.view(factor.shape[::-1]).T if name == _TRANSPOSED.value else factor
+
+
 def _contenders(cell: Cell, dtype: torch.dtype) -> tuple[dict[str, timing.Call], int]:
-    factors = linear_contenders.cold_factors(cell.m, cell.n, cell.k, dtype)
+    plain = linear_contenders.cold_factors(cell.m, cell.n, cell.k, dtype)
+    factors = [(_laid_out("x", x), _laid_out("weight", weight)) for x, weight in plain]
     layers: dict[str, Callable[[Tensor, Tensor], Tensor]] = {"ours": sl.linear, "cublas": F.linear}
     has_vllm = _VLLM.value and cell.m <= _MOST_TOKENS_FOR_VLLM
     if has_vllm and (vllm := report.import_peer("vllm.model_executor.determinism.batch_invariant")):
