@@ -173,6 +173,16 @@ def test_a_tally_takes_the_place_of_a_shortlist_that_overflows():
     assert detours(logits, rows, "score", SMALL_BLOCK)[0] & ways == ways
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize(("share", "way"), [(0.4, 0), (0.6, Detour.SHORTLIST)])
+def test_a_row_is_flat_if_half_of_it_is(share, way, dtype):
+    logits = 3 * torch.randn(1, 65_536, device="cuda")
+    logits[:, int(share * 65_536) :] -= 20
+    logits = logits.to(dtype)
+    check_mixes(logits, [{"top_p": 0.9}], "sequential", sizes=[1, 2, 8])
+    assert ways_to_the_cut(logits, {"top_p": 0.9}) & SHORTLIST_WAYS == way
+
+
 def test_a_peaked_row_needs_no_shortlist():
     logits = torch.randn(1, 40_000, device="cuda")
     logits[0, :50] += 12

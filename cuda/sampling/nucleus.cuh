@@ -107,14 +107,17 @@ class Nucleus {
     MakeShortlist(CutEstimate<Row>::Make(job_.row, weigher(), mean, storage_.estimate));
   }
 
-  // Whether each of some evenly spread tiles has a token of that weight. An estimate also needs
+  // Whether enough of some evenly spread tiles have a token of that weight. An estimate also needs
   // enough tokens, and a top-p that measures them all.
   __device__ bool IsFlat(const TileSummary* tiles, float weight) const {
+    // bfloat16 has so few levels that even the first guess is tallied, as a rule.
+    constexpr int kFlatTiles = kCanTally && !Format::kIsHalf ? kWarpLanes : kWarpLanes / 2;
     const Row& row = job_.row;
     const uint32_t top = tiles[Lane() * job_.arguments.tiling.tiles / kWarpLanes].top;
     const bool can_estimate = row.length() > 2 * CutEstimate<Row>::kSamples &&
                               progress_.pool() == row.LeastKeyAt(1) && MassOf(weight) != 0;
-    return LanesWhere(can_estimate && row.LeastKeyAt(top) >= LeastKeyOf(weight)) == kAllLanes;
+    const bool reaches = can_estimate && row.LeastKeyAt(top) >= LeastKeyOf(weight);
+    return __popc(LanesWhere(reaches)) >= kFlatTiles;
   }
 
   __device__ __forceinline__ void MakeShortlist(WeightRange range) {
