@@ -29,8 +29,9 @@ void CheckShape(int rows, int row_bytes, bool writes_rows, int multiprocessors) 
          "a kernel exists for the cluster size");
   expect(blocks > 1 || row_bytes <= kUsualBlock.MaxLoneRowBytes(), "a lone block can take the row");
   expect(!SuitsSmallBlocks(rows, row_bytes, 0, multiprocessors) ||
-             (row_bytes <= kSmallBlock.MaxLoneRowBytes() && rows > multiprocessors),
-         "small blocks get only many rows that fit");
+             (row_bytes <= kSmallBlock.MaxLoneRowBytes() && rows > multiprocessors) ||
+             row_bytes <= kSmallBlock.max_candidates * 2,
+         "small blocks get only many rows that fit, or rows that they can gather whole");
 
   const int step_bytes = blocks * kThreads * kVectorBytes;
   expect(row_bytes <= kMaxRememberedSteps * step_bytes || blocks == kMaxClusterBlocks,
@@ -60,5 +61,7 @@ int main() {
   Expect(SuitsSmallBlocks(1000, 4096, 50, kH100Multiprocessors) &&
              !SuitsSmallBlocks(1000, 4096, kMaxGatheredK, kH100Multiprocessors),
          "many short rows get small blocks, unless k is large", 1000, 4096, kH100Multiprocessors);
+  Expect(SuitsSmallBlocks(1, 2048, kMaxGatheredK - 1, kH100Multiprocessors),
+         "even one tiny row gets a small block", 1, 2048, kH100Multiprocessors);
   return failures == 0 ? 0 : 1;
 }

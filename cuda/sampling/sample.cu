@@ -1,6 +1,5 @@
 // Picks the kernels for the kind of input, and the shape of their launch. They are in kernel.cu.
 
-#include <algorithm>
 #include <cuda/std/bit>
 
 #include "cuda/common/launch.cuh"
@@ -19,7 +18,8 @@ int PlanBlocks(const SampleArguments& arguments, int multiprocessors) {
   if (arguments.cluster_blocks != 0) return arguments.cluster_blocks;
   const RowParameter& top_k = arguments.parameters[kTopK];
   const bool knows_k = !top_k.data && top_k.dtype != Dtype::kFloat32;
-  const int k = knows_k ? std::clamp<int64_t>(top_k.constant, 0, kMaxVocabulary) : 0;
+  const bool has_k = knows_k && top_k.constant > 0 && top_k.constant < arguments.vocabulary;
+  const int k = has_k ? top_k.constant : 0;
   const int row_bytes = RowBytes(arguments);
   if (select::SuitsSmallBlocks(arguments.rows, row_bytes, k, multiprocessors)) {
     return kOneSmallBlock;

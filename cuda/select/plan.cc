@@ -38,6 +38,9 @@ bool ShouldSplit(int rows, int row_bytes, int blocks, bool writes_rows, int mult
 }  // namespace
 
 bool SuitsSmallBlocks(int rows, int row_bytes, int k, int multiprocessors) {
+  // One warp loads such a row at once, and more would only make each barrier slower.
+  constexpr int kTinyRowBytes = 2048;
+  if (row_bytes <= kTinyRowBytes) return true;
   // Past this k, a small block has too few maxima for a close bound.
   constexpr int kMostK = 256;
   const bool may_overflow = k > kMostK && k <= kMaxGatheredK;
