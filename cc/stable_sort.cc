@@ -115,8 +115,8 @@ class StableSortPlan {
   }
 
   // A function that sorts its first argument into new values and indices, and returns them. Only
-  // the tensors given here are checked: its argument has to be like the input, and allocator(model)
-  // has to make tensors like each of the others.
+  // the tensors given here are checked: its argument has to fill memory as the input does, and
+  // allocator(model) has to make tensors like each of the others.
   py::cpp_function Bind(py::handle input, py::handle values, py::handle indices, int dim,
                         bool is_descending, py::handle scratch, py::function allocator) const {
     const Call model_call =

@@ -154,14 +154,15 @@ def sorter(
 
     if plan.takes_any_layout or (is_alike and not is_strided):
         return bind(x)
-    if not _copies_would_exceed_torch(x, dim, indices):
-        return sort_by_copies
-    if not plan.can_interleave_results:
-        return sort_then_gather
+    if not _has_whole_rows(indices, dim):
+        if not _copies_would_exceed_torch(x, dim, indices):
+            return sort_by_copies
+        if not plan.can_interleave_results:
+            return sort_then_gather
     if _has_whole_rows(x, dim):
         return bind(x)
     sort = bind(x.new_empty(x.movedim(dim, -1).shape).movedim(-1, dim))
-    return lambda x, *_: sort(_whole_rows(x, dim).movedim(-1, dim))
+    return lambda x, *_: sort(_whole_rows(x, dim))
 
 
 def _copies_would_exceed_torch(x: Tensor, dim: int, indices: Tensor) -> bool:
@@ -192,11 +193,9 @@ def _sort_whole_rows(
 ) -> None:
     plan = _stable_plan_for(x.device, x.dtype, x.numel(), rows, True, is_strided)
     outs = [indices] if values is None else [values, indices]
-    targets = [out.movedim(dim, -1) for out in outs]
-    results = [out if out.is_contiguous() else out.new_empty(out.shape) for out in targets]
+    results = [out.new_empty(out.movedim(dim, -1).shape) for out in outs]
     whole_values = None if values is None else results[0]
     whole = _whole_rows(x, dim)
     plan.run(whole, whole_values, results[-1], -1, descending, _scratch(x, plan.scratch_bytes))
-    for out, target, result in zip(outs, targets, results, strict=True):
-        if result is not target:
-            _put_back(result, out, dim)
+    for out, result in zip(outs, results, strict=True):
+        _put_back(result, out, dim)
