@@ -113,6 +113,19 @@ def test_compiled_calls_draw_afresh(device, mode):
     assert len(draws.unique(dim=0)) == 10
 
 
+def test_compiled_calls_without_a_seed_draw_as_eager_ones_do(device):
+    def draw_twice(logits):
+        return torch.stack([sl.sample(logits), sl.sample(logits)])
+
+    logits = torch.zeros(64, 1000, device=device)
+    compiled = torch.compile(draw_twice, fullgraph=True)
+    torch.manual_seed(3)
+    first, second = tokens = compiled(logits)
+    assert (first == second).sum() <= 3
+    torch.manual_seed(3)
+    assert torch.equal(draw_twice(logits), tokens)
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_export_with_dynamic_shapes(device, strict):
     class Sampler(torch.nn.Module):

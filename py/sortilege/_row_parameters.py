@@ -135,12 +135,11 @@ def seed_and_offset(rows: Tensor, settings: DrawSettings) -> tuple[Tensor | int,
 
 
 def draw_seed(generator: torch.Generator | None, device: torch.device) -> Tensor:
-    # Drawn on the device by PyTorch itself: that is fresh at each replay of a graph, and it
-    # advances the generator under its own lock, which get_offset and set_offset cannot do.
-    if generator is None:
-        return torch.randint(2**62, (), device=device)
-    if not isinstance(generator, torch.Generator):
+    if generator is not None and not isinstance(generator, torch.Generator):
         raise TypeError(f"generator must be a torch.Generator, got {type(generator).__name__}")
-    if generator.device.type != device.type:
+    if generator is not None and generator.device.type != device.type:
         raise ValueError(f"generator must be on {device} like the input, got {generator.device}")
+    # Drawn on the device by PyTorch itself: that is fresh at each replay of a graph, and it
+    # advances the generator under its own lock, which get_offset and set_offset cannot do. Naming
+    # the generator, even None, keeps Inductor from turning this into two launches of its own.
     return torch.randint(2**62, (), device=device, generator=generator)
