@@ -14,7 +14,7 @@ namespace sortilege {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kTransposedRun = 4;
+constexpr int kTransposedRunVectors = 4;
 
 template <typename Bits>
 struct alignas(kCopyVectorBytes) Vector {
@@ -22,8 +22,9 @@ struct alignas(kCopyVectorBytes) Vector {
   Bits elements[kElements];
 };
 
+// One copy, and its share of the grid.
 struct Part : RowCopy {
-  uint32_t run;
+  uint32_t run_vectors;
   uint32_t blocks;
 };
 
@@ -43,10 +44,12 @@ __global__ void __launch_bounds__(kThreads) CopyVector(const __grid_constant__ J
   const Part& part = is_second ? job.second : job.first;
   const uint64_t number =
       uint64_t{blockIdx.x - (is_second ? job.first.blocks : 0)} * kThreads + threadIdx.x;
-  const uint64_t run = number / part.run;
-  const uint32_t runs_before = run < part.rows ? 0 : run / uint32_t(part.rows);  // In its row.
+  const uint64_t run = number / part.run_vectors;
+  // Within its row. Where a run is a whole row, the test spares a division.
+  const uint32_t runs_before = run < part.rows ? 0 : run / uint32_t(part.rows);
   const int row = run - uint64_t{runs_before} * part.rows;
-  const uint32_t vector = runs_before * part.run + uint32_t(number - run * part.run);
+  const uint32_t vector =
+      runs_before * part.run_vectors + uint32_t(number - run * part.run_vectors);
   if (vector >= job.row_vectors) return;
 
   const int column = vector * kElements;
@@ -67,9 +70,10 @@ __global__ void __launch_bounds__(kThreads) CopyVector(const __grid_constant__ J
 
 Part PartFor(const RowCopy& copy, int row_vectors) {
   const bool is_transposed = copy.rows > 1 && copy.row_stride < copy.column_stride;
-  const int run = is_transposed ? std::min(kTransposedRun, row_vectors) : row_vectors;
-  const int64_t threads = int64_t{copy.rows} * RoundUp(row_vectors, run);
-  return {copy, uint32_t(run), uint32_t((threads + kThreads - 1) / kThreads)};
+  const int run_vectors =
+      is_transposed ? std::min(kTransposedRunVectors, row_vectors) : row_vectors;
+  const int64_t threads = int64_t{copy.rows} * RoundUp(row_vectors, run_vectors);
+  return {copy, uint32_t(run_vectors), uint32_t((threads + kThreads - 1) / kThreads)};
 }
 
 }  // namespace
