@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import sortilege as sl
-from sortilege._sampling_types import ORDERS
+from sortilege import _kernels
+from sortilege._sampling_types import OFF, ORDERS, Draw
 from tests import oracle
 from tests.cases import DTYPES, MIXES
 from tests.sample_launches import (
@@ -286,3 +287,19 @@ def test_a_seeded_call_is_one_launch_with_no_scratch(vocabulary):
     assert len(kernels) == 1
     assert "SampleKernel" in kernels[0]
     assert torch.cuda.memory_stats()["allocation.all.allocated"] == allocations
+
+
+def draw_by_binding(rows):
+    tokens = torch.full([len(rows)], -7, device="cuda")
+    _kernels.run_sampler(rows, True, OFF, Draw(SEED, OFFSET, True, -1, tokens), None, None)
+    return tokens.tolist()
+
+
+def test_the_binding_copies_only_strided_rows_that_it_can():
+    logits = torch.tensor([[0.0, 200, 100, 0], [100, 0, 0, 200]], device="cuda")
+    assert draw_by_binding(logits[:, ::2]) == [1, 0]
+    assert draw_by_binding(logits[:0, ::2]) == []
+    with pytest.raises(ValueError, match="16 or 32 bits"):
+        draw_by_binding(logits.long()[:, ::2])
+    with pytest.raises(ValueError, match="a contiguous matrix"):
+        _kernels.renormalise(logits[:1, ::2], True)
