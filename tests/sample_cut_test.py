@@ -206,11 +206,11 @@ def test_a_sample_that_misleads(is_lighter, way):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize(
-    ("ties", "way"), [(1408, Detour.SHORTLIST), (1409, Detour.SHORTLIST_OVERFLOW)]
+    ("ties", "way"), [(2816, Detour.SHORTLIST), (2817, Detour.SHORTLIST_OVERFLOW)]
 )
 def test_ties_fill_a_shortlist_exactly(ties, way):
-    logits = torch.full((1, 20_000), -torch.inf, device="cuda")
-    logits[0, 1 + torch.randperm(19_999)[:ties]] = 0
+    logits = torch.full((1, 40_000), -torch.inf, device="cuda")
+    logits[0, 1 + torch.randperm(39_999)[:ties]] = 0
     logits[0, 0] = 1
     check_mixes(logits, [{"top_p": 0.5}], "sequential", sizes=[1, 2])
     assert ways_to_the_cut(logits, {"top_p": 0.5}, blocks=1) == way

@@ -14,10 +14,10 @@ namespace sortilege::sampling {
 template <typename Row>
 class Shortlist {
  public:
-  static constexpr uint32_t kCapacity = 11 * select::kThreads / 4;  // What shared memory has left.
+  static constexpr uint32_t kCapacity = 11 * select::kThreads / 2;  // What shared memory has left.
 
   struct Storage {
-    Key keys[kCapacity];
+    int indices[kCapacity];
     uint32_t count;  // It goes past the capacity if they do not fit.
   };
 
@@ -27,7 +27,6 @@ class Shortlist {
   // and returns the mass of those from there up.
   __device__ __forceinline__ Mass Make(SurveyNotes& notes, Key low, uint32_t end,
                                        const typename Job<Row>::Weigher& weigher) {
-    const Row& row = job_.row;
     if (threadIdx.x == 0) storage_.count = 0;
     __syncthreads();
     Mass above = 0;
@@ -39,10 +38,8 @@ class Shortlist {
                       members.Reaching(Threshold(level)) & ~members.Reaching(Threshold(end));
                   if (is_new) above += mass;
                   ForEachBit(is_new && slot < kCapacity ? near : 0, [&](int bit) {
-                    const int index = members.IndexOfBit(bit);
                     slot = atomicInc(&storage_.count, INT32_MAX);
-                    if (slot < kCapacity)
-                      storage_.keys[slot] = row.KeyOf(row.LevelAt(index), index);
+                    if (slot < kCapacity) storage_.indices[slot] = members.IndexOfBit(bit);
                   });
                 });
     return job_.OverCluster(above, Sum());
@@ -56,7 +53,10 @@ class Shortlist {
 #pragma unroll 1
     for (uint32_t first = 0; first < Uniform(storage_.count); first += select::kThreads) {
       const uint32_t slot = first + threadIdx.x;
-      if (slot < storage_.count && window.Has(storage_.keys[slot])) visit(storage_.keys[slot]);
+      if (slot >= storage_.count) continue;
+      const int index = storage_.indices[slot];
+      const Key key = job_.row.KeyOf(job_.row.LevelAt(index), index);
+      if (window.Has(key)) visit(key);
     }
   }
 
