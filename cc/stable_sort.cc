@@ -90,6 +90,7 @@ class StableSortPlan {
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
   bool TakesAnyLayout() const { return stable::TakesAnyLayout(plan_); }
+  bool CanSkipBetweenRows() const { return stable::CanSkipBetweenRows(plan_); }
   bool CanInterleaveResults() const { return stable::CanInterleaveResults(plan_); }
   bool SuitsValueSort() const { return stable::SuitsValueSort(problem_); }
 
@@ -171,10 +172,10 @@ class StableSortPlan {
     const stable::Strides strides = {problem_.length == 1 ? 1 : input.stride(dim),
                                      problem_.kept == 1 ? 1 : output.stride(dim)};
     const stable::RowStarts starts = FindRowStarts(input, output, dim);
-    const bool are_whole =
-        strides.input == 1 && starts.count == 1 && starts.axes[0].stride == problem_.length;
-    const bool suits_plan =
-        TakesAnyLayout() || (are_whole && (strides.output == 1 || CanInterleaveResults()));
+    const bool are_adjacent = starts.count == 1 && starts.axes[0].stride == problem_.length;
+    const bool can_read = strides.input == 1 && (are_adjacent || CanSkipBetweenRows());
+    const bool can_write = strides.output == 1 || CanInterleaveResults();
+    const bool suits_plan = TakesAnyLayout() || (can_read && can_write);
     Require(suits_plan && strides.output >= 1 && problem_.rows % strides.output == 0,
             "strides that suit the plan");
     const stable::Arguments arguments = {input.data(),
@@ -208,6 +209,7 @@ void BindStableSort(py::module_& module) {
            "multiprocessors"_a)
       .def_property_readonly("scratch_bytes", &StableSortPlan::scratch_bytes)
       .def_property_readonly("takes_any_layout", &StableSortPlan::TakesAnyLayout)
+      .def_property_readonly("can_skip_between_rows", &StableSortPlan::CanSkipBetweenRows)
       .def_property_readonly("can_interleave_results", &StableSortPlan::CanInterleaveResults)
       .def_property_readonly("suits_value_sort", &StableSortPlan::SuitsValueSort)
       .def("kind", &StableSortPlan::Kind)

@@ -156,6 +156,37 @@ def test_short_rows_are_read_where_they_lie(dtype):
         assert_first(sl.topk(view, length - 1, dim), view, length - 1, dim, descending=True)
 
 
+def spaced_rows(dtype):
+    """Views of long rows with gaps between them, as logits are after slicing."""
+    x = specials(2 * 3 * 4, 5003, dtype).view(2, 3, 4, 5003)
+    return [
+        x[0, :, -1],
+        x[0, 0, :, 2:],
+        x[:, :-1, 1:],
+        x.transpose(0, 2),
+        x[0, :1].expand(2, 4, -1),
+    ]
+
+
+@pytest.mark.sanitize
+@each_width
+def test_clusters_read_spaced_rows_where_they_lie(dtype):
+    for view in spaced_rows(dtype):
+        for k in [1, 300]:
+            assert_first(sl.topk(view, k), view, k, descending=True)
+            results = (8 + view.itemsize) * k * view[..., 0].numel()
+            assert peak_bytes(lambda: sl.topk(view, k)) == results  # noqa: B023
+
+
+@each_width
+def test_spaced_rows_that_clusters_cannot_take_are_copied(dtype):
+    for view in spaced_rows(dtype):
+        assert_first(sl.topk(view, 2000), view, 2000, descending=True)
+        assert_first(sl.topk(view.mT, 5, -2), view.mT, 5, -2, descending=True)
+        repeated = view[..., :1].expand_as(view)
+        assert_first(sl.topk(repeated, 5), repeated, 5, descending=True)
+
+
 @each_width
 @pytest.mark.parametrize("length", [3, 600, 4096, 5000, 9000])
 def test_many_columns(length, dtype):

@@ -67,6 +67,7 @@ class SortPlan:
 class StableSortPlan:
     scratch_bytes: int
     takes_any_layout: bool
+    can_skip_between_rows: bool
     can_interleave_results: bool
     suits_value_sort: bool
     def __init__(

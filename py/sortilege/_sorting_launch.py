@@ -159,7 +159,7 @@ def sorter(
             return sort_by_copies
         if not plan.can_interleave_results:
             return sort_then_gather
-    if _has_whole_rows(x, dim):
+    if _has_whole_rows(x, dim) or (plan.can_skip_between_rows and x.stride(dim) == 1):
         return bind(x)
     sort = bind(x.new_empty(x.movedim(dim, -1).shape).movedim(-1, dim))
     return lambda x, *_: sort(_whole_rows(x, dim))

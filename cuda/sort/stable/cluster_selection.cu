@@ -34,11 +34,12 @@ class RowSelector {
     };
   };
 
-  __device__ explicit RowSelector(const Job& job)
+  __device__ explicit RowSelector(const RowsJob& job)
       : job_(job),
         storage_(DynamicShared<Storage>()),
-        row_(static_cast<const Bits*>(job.source.elements) + RowNumber() * job.length, job.length,
-             job.order) {}
+        row_(static_cast<const Bits*>(job.source.elements) +
+                 InputOffset<uint32_t>(job, RowNumber(), 0),
+             job.length, job.order) {}
 
   __device__ __forceinline__ void Run() {
     row_.Prefetch(select::kScanSteps);
@@ -111,7 +112,7 @@ class RowSelector {
 template <typename Bits, int kBlocks>
 __global__ void __cluster_dims__(kBlocks)
     __launch_bounds__(select::kThreads, select::kBlocksPerMultiprocessor)
-        SelectByCluster(const __grid_constant__ Job job) {
+        SelectByCluster(const __grid_constant__ RowsJob job) {
   RowSelector<Bits, kBlocks>(job).Run();
 }
 
@@ -126,7 +127,7 @@ struct Kernels {
 
 }  // namespace
 
-cudaError_t LaunchClusterSelection(const Job& job, cudaStream_t stream) {
+cudaError_t LaunchClusterSelection(const RowsJob& job, cudaStream_t stream) {
   return WithBits(job, [&](auto bits) {
     return select::LaunchClusters<Kernels<decltype(bits)>::template Of>(
         {int(job.rows), job.cluster_blocks, job.multiprocessors}, stream, [&](int) { return job; });

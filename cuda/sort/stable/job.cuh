@@ -24,6 +24,11 @@ struct Job : Problem, Plan {
   Scratch parts;
 };
 
+// For the kernels that read rows where they lie.
+struct RowsJob : Job {
+  RowStarts starts;
+};
+
 // After AwaitPredecessor.
 __device__ inline bool IsCalledOff(const Job& job) {
   return job.is_needed && Uniform(*job.is_needed) == 0;
@@ -38,6 +43,21 @@ __device__ Item* From(Item* array, int64_t start) {
 __device__ inline void StorePairIf(bool condition, void* address, uint32_t first, uint32_t second) {
   StoreIf(condition, static_cast<float2*>(address),
           {__uint_as_float(first), __uint_as_float(second)});
+}
+
+// Of the element at that place in a row. The unsigned type has to hold the count of rows.
+template <typename Number>
+__device__ int64_t InputOffset(const RowsJob& job, Number row, uint32_t place) {
+  const RowStarts::Axis* axis = job.starts.axes;
+  int64_t offset = place * job.strides.input;
+#pragma unroll 1
+  for (int inner = 1; inner < job.starts.count; ++inner, ++axis) {
+    const Number size = axis->size;
+    const Number outer = row / size;
+    offset += (row - outer * size) * axis->stride;
+    row = outer;
+  }
+  return offset + row * axis->stride;
 }
 
 // Of a row's first result.
@@ -117,12 +137,12 @@ cudaError_t WithBits(const Job& job, Use use) {
 cudaError_t LaunchClear(const Job& job, Zeros zeros, cudaStream_t stream);
 cudaError_t LaunchSample(const Job& job, cudaStream_t stream);
 cudaError_t LaunchRanking(const Job& job, cudaStream_t stream);
-cudaError_t LaunchShortRows(const Job& job, const RowStarts& starts, cudaStream_t stream);
+cudaError_t LaunchShortRows(const RowsJob& job, cudaStream_t stream);
 cudaError_t LaunchDigitCounts(const Job& job, cudaStream_t stream);
 cudaError_t LaunchRadixPass(const Job& job, cudaStream_t stream);
 cudaError_t LaunchSplits(const Job& job, cudaStream_t stream);
 cudaError_t LaunchLeaves(const Job& job, cudaStream_t stream);
-cudaError_t LaunchClusterSelection(const Job& job, cudaStream_t stream);
+cudaError_t LaunchClusterSelection(const RowsJob& job, cudaStream_t stream);
 cudaError_t LaunchGridSelection(const Job& job, cudaStream_t stream);
 
 }  // namespace sortilege::sort::stable

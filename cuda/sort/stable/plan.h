@@ -78,6 +78,11 @@ constexpr bool TakesAnyLayout(const Plan& plan) {
           plan.network.team * plan.network.own_keys <= kMaxNetworkLength / 2);
 }
 
+// Whether there may be gaps between the input's rows, though none within them.
+constexpr bool CanSkipBetweenRows(const Plan& plan) {
+  return plan.selection == Selection::kByCluster;
+}
+
 // Whether the results may be interleaved, though the input's rows have to be whole.
 constexpr bool CanInterleaveResults(const Plan& plan) {
   return plan.selection == Selection::kByGrid && plan.ordering == Ordering::kNone;

@@ -14,10 +14,6 @@ namespace {
 
 static_assert(kMaxNetworkLength <= 1 << kPlaceBits);
 
-struct RowsJob : Job {
-  RowStarts starts;
-};
-
 template <typename Bits, int kOwn, bool kPrunes>
 class RowSorter {
   using Sorter = Network<Entry<Bits>, kPrunes ? kOwnGroups : kOwn>;
@@ -56,16 +52,7 @@ class RowSorter {
 
   // Of a seat's first element.
   __device__ int64_t InputStartOf(Seat seat) const {
-    const RowStarts::Axis* axis = job_.starts.axes;
-    uint64_t row = RowOf(seat);
-    int64_t start = seat.member * job_.strides.input;
-#pragma unroll 1
-    for (int inner = 1; inner < job_.starts.count; ++inner, ++axis) {
-      const uint64_t outer = row / axis->size;
-      start += (row - outer * axis->size) * axis->stride;
-      row = outer;
-    }
-    return start + row * axis->stride;
+    return InputOffset<uint64_t>(job_, RowOf(seat), seat.member);
   }
 
   __device__ __forceinline__ typename Sorter::Own Read(Seat seat) const {
@@ -171,8 +158,7 @@ cudaError_t LaunchTeams(const RowsJob& job, cudaStream_t stream) {
 
 }  // namespace
 
-cudaError_t LaunchShortRows(const Job& any_job, const RowStarts& starts, cudaStream_t stream) {
-  const RowsJob job = {any_job, starts};
+cudaError_t LaunchShortRows(const RowsJob& job, cudaStream_t stream) {
   return WithBits(job, [&](auto bits) {
     using Bits = decltype(bits);
     if (job.network.prunes) return LaunchTeams<Bits, kManyNetworkKeys, true>(job, stream);

@@ -45,7 +45,7 @@ cudaError_t LaunchSampleSort(Job job, cudaStream_t stream) {
 }
 
 cudaError_t LaunchAll(Job job, RowStarts starts, cudaStream_t stream) {
-  if (job.selection == Selection::kByCluster) return LaunchClusterSelection(job, stream);
+  if (job.selection == Selection::kByCluster) return LaunchClusterSelection({job, starts}, stream);
   if (job.selection == Selection::kByGrid) {
     if (job.ordering == Ordering::kNone) return LaunchGridSelection(job, stream);
     const Items selected = {nullptr, job.parts.selection.selected};
@@ -55,7 +55,7 @@ cudaError_t LaunchAll(Job job, RowStarts starts, cudaStream_t stream) {
     starts = WholeRows(job.rows, job.length);
   }
   if (job.ordering == Ordering::kRanking) return LaunchRanking(job, stream);
-  if (job.ordering == Ordering::kNetwork) return LaunchShortRows(job, starts, stream);
+  if (job.ordering == Ordering::kNetwork) return LaunchShortRows({job, starts}, stream);
   return job.ordering == Ordering::kRadix ? LaunchRadixSort(job, stream)
                                           : LaunchSampleSort(job, stream);
 }

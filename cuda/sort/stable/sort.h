@@ -47,7 +47,7 @@ struct RowStarts {
 // One after another, with no gaps.
 constexpr RowStarts WholeRows(int64_t rows, int length) { return {1, {{rows, length}}}; }
 
-// The plan limits the layouts: see TakesAnyLayout and CanInterleaveResults. If no indices are
+// The plan limits the layouts: see TakesAnyLayout and what follows it. If no indices are
 // wanted, the values may be the input, in the same layout.
 struct Arguments {
   const void* input;
