@@ -159,6 +159,7 @@ def test_opcheck(device):
             (operators.sample_from_probs_into, seed * 0, logits, *draw),
             (operators.sample_with_logprobs, logits, *draw),
             (operators.logprobs, logits, seed),
+            (operators.logprobs, logits.view(2, 2, -1).transpose(0, 1), seed),
             (operators.filter_logits, logits),
             (operators.filter_logits_into, rows * 0, logits),
         ]:

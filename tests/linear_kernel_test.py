@@ -16,6 +16,7 @@ from tests.linear_cases import (
     operands,
     same_bits,
 )
+from tests.memory import peak_bytes
 
 pytestmark = pytest.mark.gpu
 
@@ -146,10 +147,8 @@ def test_signed_zeros_and_subnormals_are_invariant_too(depth):
 
 def test_aligned_inputs_need_no_memory_but_the_result():
     x, weight, bias, residual = operands(64, 4096, 4096, "cuda")
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    result = sl.linear(x, weight[:, :], bias, residual=residual)
-    assert torch.cuda.max_memory_allocated() - before == result.nbytes
+    peak = peak_bytes(lambda: sl.linear(x, weight[:, :], bias, residual=residual))
+    assert peak == residual.nbytes
 
 
 def test_the_binding_refuses_what_would_reach_outside_a_tensor():

@@ -7,6 +7,7 @@ import torch
 import sortilege as sl
 from tests import oracle
 from tests.cases import DTYPES, MIXES, as_tensors
+from tests.memory import peak_bytes
 from tools.bench.rows import make_logits
 
 INF = float("inf")
@@ -83,3 +84,34 @@ def test_shapes_and_no_gradient(device):
         assert part.shape == (2, 3)
         assert not part.requires_grad
     torch.testing.assert_close(scores.logprob, scores.raw_logprob)
+
+
+def score_shifted(logits, tokens, temperature):
+    """As a trainer does, whose last position has no next token."""
+    return sl.logprobs(logits[..., :-1, :], tokens[..., 1:], temperature=temperature, top_k=500)
+
+
+# Sequences of 129 such rows are scored one at a time, and shorter ones are copied together.
+@pytest.mark.parametrize("batch", [(2, 130), (2, 1, 130), (3, 5), (0, 130)])
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_slice_of_sequences_scores_as_its_copy_does(device, batch, is_shared):
+    logits = torch.randn(*batch, 2**15, device=device)
+    tokens = logits.argmax(-1).roll(1, -1)
+    shape = () if is_shared else (*batch[:-1], batch[-1] - 1)
+    temperature = 0.5 + torch.rand(shape, device=device)
+    expected = sl.logprobs(
+        logits[..., :-1, :].contiguous(), tokens[..., 1:], temperature=temperature, top_k=500
+    )
+    scores = score_shifted(logits, tokens, temperature)
+    assert scores.logprob.isfinite().all()
+    assert all(map(torch.equal, scores, expected))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_slice_of_long_sequences_is_not_copied(is_compiled):
+    logits = torch.randn(3, 130, 2**15, device="cuda")
+    arguments = logits, logits.argmax(-1).roll(1, -1), 0.7
+    score = torch.compile(score_shifted, fullgraph=True) if is_compiled else score_shifted
+    assert all(map(torch.equal, score(*arguments), score_shifted(*arguments)))
+    assert peak_bytes(lambda: score(*arguments)) < logits[0, 0].nbytes

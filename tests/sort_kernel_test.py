@@ -10,6 +10,7 @@ import torch
 
 import sortilege as sl
 from sortilege import _kernels
+from tests.memory import peak_bytes
 from tests.sort_cases import Guarded, assert_sorted, bits, random_bits, switches
 from tools.bench.values import AGAINST_THE_SAMPLE, MAKERS, hide_from_sample, make_values
 
@@ -288,10 +289,7 @@ def test_the_longest_rows():
 @pytest.mark.parametrize("length", [10**5, 10**7, 10**8, 25 * 10**7])
 def test_scratch_is_within_its_limit(length):
     x = torch.randn(length, device="cuda")
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    sl.sort_values(x, out=x)
-    assert torch.cuda.max_memory_allocated() - before <= 1.25 * x.nbytes + 64e6
+    assert peak_bytes(lambda: sl.sort_values(x, out=x)) <= 1.25 * x.nbytes + 64e6
 
 
 def test_the_binding_refuses_what_would_reach_outside_a_tensor():

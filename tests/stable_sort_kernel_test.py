@@ -11,6 +11,7 @@ import torch
 
 import sortilege as sl
 from sortilege import _kernels
+from tests.memory import peak_bytes
 from tests.sort_cases import Guarded, assert_first, assert_sorted, bits, random_bits, switches
 from tools.bench.values import MAKERS, make_values
 
@@ -356,13 +357,6 @@ def test_more_elements_than_an_int_counts():
     columns = x.view(1024, -1)
     top = sl.topk(columns, 4, dim=0)
     assert_first([part[:, -5:] for part in top], columns[:, -5:], 4, 0, descending=True)
-
-
-def peak_bytes(function):
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
-    function()
-    return torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
 
 
 @each_width

@@ -58,12 +58,12 @@ def _sample_with_logprobs(
     logits: Tensor, filters: FilterSettings, draw: DrawSettings, _: None
 ) -> list[Tensor]:
     arguments = *ops.draw_arguments(logits, draw), *ops.filter_arguments(filters)
-    outputs = ops.sample_with_logprobs(_as_matrix(logits), *arguments)
+    outputs = ops.sample_with_logprobs(launch.as_matrix(logits), *arguments)
     return [_as_batch(output, logits) for output in outputs]
 
 
 def _logprobs(logits: Tensor, filters: FilterSettings, tokens: Tensor) -> list[Tensor]:
-    outputs = ops.logprobs(_as_matrix(logits), tokens, *ops.filter_arguments(filters))
+    outputs = ops.logprobs(logits, tokens, *ops.filter_arguments(filters))
     return [_as_batch(output, logits) for output in outputs]
 
 
@@ -75,10 +75,6 @@ def _filter_logits(logits: Tensor, filters: FilterSettings, out: Tensor | None) 
     return torch.where(filtered > -torch.inf, logits, filtered)
 
 
-def _as_matrix(rows: Tensor) -> Tensor:
-    return rows if rows.dim() == 2 else rows.reshape(-1, rows.shape[-1])
-
-
 def _as_batch(output: Tensor, rows: Tensor) -> Tensor:
     """Gives the first axis of an operator's output the shape of the batch."""
     return output if rows.dim() == 2 else output.view(rows.shape[:-1] + output.shape[1:])
@@ -88,7 +84,7 @@ def _call(
     operators: tuple[Any, Any], rows: Tensor, arguments: tuple[Any, ...], out: Tensor | None
 ) -> Tensor:
     returning, into = operators
-    matrix = _as_matrix(rows)
+    matrix = launch.as_matrix(rows)
     if out is not None and rows.dim() == 2:
         into(out, matrix, *arguments)
     elif out is not None and out.is_contiguous():

@@ -1,5 +1,7 @@
 """Prepares launches of the sampler on a matrix of rows, by the path that suits it."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,13 +16,24 @@ from sortilege.portable import sampling as portable
 # Takes the rows and their filters, and fills what it is given of a draw, scores and filtered rows.
 type Sampler = Callable[[Tensor, FilterSettings, Draw | None, Scores | None, Tensor | None], None]
 
+# A shorter sequence is sooner copied, with the rest of its batch, than given a launch of its own.
+_LONG_SEQUENCE_BYTES = 2**24
+
+
+def as_matrix(rows: Tensor) -> Tensor:
+    return rows if rows.dim() == 2 else rows.reshape(-1, rows.shape[-1])
+
+
+def _count_rows(rows: Tensor) -> int:
+    return math.prod(rows.shape[:-1])
+
 
 def new_tokens(rows: Tensor, *_: Any) -> Tensor:
     return rows.new_empty(rows.shape[0], dtype=torch.int64)
 
 
 def new_logprobs(logits: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    logprobs = logits.new_empty(logits.shape[0], dtype=torch.float32)
+    logprobs = logits.new_empty(_count_rows(logits), dtype=torch.float32)
     return logprobs, torch.empty_like(logprobs)
 
 
@@ -77,15 +90,38 @@ def prepare_sample_with_logprobs(logits: Tensor, *_: object) -> Launch:
 
 
 def prepare_logprobs(logits: Tensor, *_: object) -> Launch:
+    """The logits may have any batch shape, but the other arguments and the results are flat."""
+    if _has_long_sequences_apart(logits):
+        return functools.partial(_score_each_sequence, prepare_logprobs(logits[0]))
     run = _sampler(logits, True)
     new_scores = _allocation.allocator(new_logprobs(logits)[0])
 
     def score(logits: Tensor, filters: FilterSettings, tokens: Tensor) -> tuple[Tensor, Tensor]:
         logprobs, raw_logprobs = new_scores(), new_scores()
-        run(logits, filters, None, Scores(tokens, logprobs, raw_logprobs), None)
+        run(as_matrix(logits), filters, None, Scores(tokens, logprobs, raw_logprobs), None)
         return logprobs, raw_logprobs
 
     return score
+
+
+def _has_long_sequences_apart(logits: Tensor) -> bool:
+    """As `logits[:, :-1]` has, which only a copy would make a matrix of."""
+    axes = range(logits.dim() - 2)
+    if all(logits.stride(i) == logits.shape[i + 1] * logits.stride(i + 1) for i in axes):
+        return False
+    return len(logits) != 0 and logits[0].nbytes >= _LONG_SEQUENCE_BYTES
+
+
+def _score_each_sequence(
+    score: Launch, logits: Tensor, filters: FilterSettings, tokens: Tensor
+) -> tuple[Tensor, Tensor]:
+    def shares(value: Any) -> Any:
+        is_per_row = isinstance(value, Tensor) and value.dim() != 0
+        return value.chunk(len(logits)) if is_per_row else [value] * len(logits)
+
+    own_filters = zip(*map(shares, filters), strict=True)
+    logprobs, raw_logprobs = zip(*map(score, logits, own_filters, shares(tokens)), strict=True)
+    return torch.cat(logprobs), torch.cat(raw_logprobs)
 
 
 def prepare_filter(logits: Tensor, _: FilterSettings, out: Tensor | None) -> Launch:
@@ -164,7 +200,7 @@ def _sampler(rows: Tensor, are_logits: bool) -> Sampler:
 
 def _path_for(rows: Tensor, are_logits: bool) -> Callable[..., None]:
     # This too is checked at run time, so that it puts no bounds on a compiled program's shapes.
-    count, vocabulary = rows.shape
+    count, vocabulary = _count_rows(rows), rows.shape[-1]
     if vocabulary > _kernels.MAX_VOCABULARY or count > _kernels.MAX_ROWS:
         raise ValueError(
             f"{'logits' if are_logits else 'probs'} must have at most {_kernels.MAX_ROWS} rows of "

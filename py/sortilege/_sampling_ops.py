@@ -1,4 +1,4 @@
-"""The sampler's PyTorch operators. They take a matrix of rows.
+"""The sampler's PyTorch operators. They take a matrix of rows, or for `logprobs` any batch.
 
 They take each per-row setting as a pair: a tensor, and a number that counts if the tensor is None.
 
