@@ -133,6 +133,27 @@ def test_a_nucleus_wider_than_the_first_guess():
     assert detours(logits[:1], [{"top_p": 0.3}], "filter")[0] & Detour.WIDER_NUCLEUS_WINDOW
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("vocabulary", [2, 33, 128, 129])
+def test_a_tiny_row_is_cut_pairwise(vocabulary, dtype):
+    rows = [{"top_p": p} for p in [0.0, 0.5, 0.99]] + [{"top_p": 0.9, "min_p": 0.3}]
+    logits = (2 * torch.randn(len(rows), vocabulary, device="cuda")).to(dtype)
+    logits[1, 1::3] = -torch.inf
+    check_mixes(logits, rows, "sequential", sizes=[SMALL_BLOCK, 1])
+    taken = detours(logits, rows, "score", SMALL_BLOCK)[1]
+    assert bool(taken & Detour.PAIRWISE_CUT) == (vocabulary <= 128)
+
+
+@pytest.mark.parametrize("order", ["sequential", "joint", "min_p_first"])
+@pytest.mark.parametrize("top_p", [0.3, 0.9, 0.9999])
+@pytest.mark.parametrize("min_p", [0.0, 0.2])
+def test_scores_of_a_tiny_row_of_ties(min_p, top_p, order):
+    # Min-p drops the lowest ties, so that the others may fall short of top-p's goal.
+    logits = (torch.arange(101, device="cuda") % 3).half()
+    check_scores_of_every_token(logits, top_p=top_p, min_p=min_p, order=order)
+
+
 SHORTLIST_WAYS = Detour.SHORTLIST | Detour.SHORTLIST_OVERFLOW | Detour.CUT_ABOVE_SHORTLIST
 
 

@@ -44,6 +44,7 @@ class Detour(enum.IntFlag):
     SHORTLIST = 1 << 20
     SHORTLIST_OVERFLOW = 1 << 21
     CUT_ABOVE_SHORTLIST = 1 << 22
+    PAIRWISE_CUT = 1 << 23
 
 
 ROUTE_BITS = 0xFF

@@ -13,6 +13,7 @@
 #include "cuda/sampling/cut.cuh"
 #include "cuda/sampling/cut_estimate.cuh"
 #include "cuda/sampling/job.cuh"
+#include "cuda/sampling/pairwise_cut.cuh"
 #include "cuda/sampling/progress.cuh"
 #include "cuda/sampling/shortlist.cuh"
 #include "cuda/sampling/sieve.cuh"
@@ -33,6 +34,7 @@ class Nucleus {
       typename Tally<Row, Histogram>::Storage tally;
       typename CutEstimate<Row>::Storage estimate;
       typename Shortlist<Row>::Storage shortlist;
+      typename PairwiseCut<Row>::Storage pairwise;
     };
   };
 
@@ -50,6 +52,11 @@ class Nucleus {
     const auto& goal = progress_.goal;
     const auto& least_kept = job_.outcome.least_kept;
     const auto& kept_mass = job_.outcome.kept_mass;
+    if (PairwiseCut<Row>::Suits(job_.row)) {
+      job_.NoteKept(
+          PairwiseCut<Row>::Find(job_, progress_.floor(), goal(), weigher(), storage_.pairwise));
+      return least_kept();
+    }
     job_.NoteKept({job_.row.KeyOf(progress_.top(), 0) + 1, 0});
     ChooseFirstWindow(tiles);
     Histogram histogram(storage_.masses, job_.exchange,

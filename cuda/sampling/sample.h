@@ -65,6 +65,7 @@ enum class Detour : int32_t {
   kShortlist = 1 << 20,
   kShortlistOverflow = 1 << 21,
   kCutAboveShortlist = 1 << 22,
+  kPairwiseCut = 1 << 23,
 };
 
 template <typename Value>
