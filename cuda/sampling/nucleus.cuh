@@ -6,6 +6,8 @@
 //
 // In a *flat* row, even the guess has too many tokens to weigh one at a time. Those are counted, by
 // tally.cuh, if their levels are few. Otherwise a sample narrows the window to a shortlist.
+//
+// A tiny row needs none of this, and goes to pairwise_cut.cuh.
 #pragma once
 
 #include <cstdint>
@@ -96,23 +98,25 @@ class Nucleus {
   // A window reaches from progress.window_weight up to what is noted as kept.
   __device__ __forceinline__ void ChooseFirstWindow(const TileSummary* tiles) {
     // The last kept token outweighs the mean of the dropped ones, in a long tail by far. A tally
-    // costs little more for a wider window.
+    // costs little more for a wider window, and nor does a short row.
     constexpr float kGuess = 16;
-    constexpr float kTallyGuess = 4;
+    constexpr float kWideGuess = 4;
     const Mass measured = MassOf(progress_.measured());
     const Mass dropped = measured - min(progress_.goal(), measured);
     const float mean = Divide(kWeightOfMass * dropped, job_.row.length());
     progress_.is_shortlisted = false;
-    progress_.window_weight = kGuess * mean;
+    progress_.window_weight = (IsShort() ? kWideGuess : kGuess) * mean;
     if (!IsFlat(tiles, kGuess * mean)) return;
     if constexpr (kCanTally) {
-      progress_.window_weight = kTallyGuess * mean;
-      const Key low = LeastKeyOf(kTallyGuess * mean);
+      progress_.window_weight = kWideGuess * mean;
+      const Key low = LeastKeyOf(kWideGuess * mean);
       const Key span = job_.outcome.least_kept() - 1 - low;
       if (Uniform(TallyOf(select::Window::InBins(low, span, Histogram::kBinBits)).Suits())) return;
     }
     MakeShortlist(CutEstimate<Row>::Make(job_.row, weigher(), mean, storage_.estimate));
   }
+
+  __device__ bool IsShort() const { return job_.row.length() <= 2 * CutEstimate<Row>::kSamples; }
 
   // Whether enough of some evenly spread tiles have a token of that weight. An estimate also needs
   // enough tokens, and a top-p that measures them all.
@@ -121,8 +125,8 @@ class Nucleus {
     constexpr int kFlatTiles = kCanTally && !Format::kIsHalf ? kWarpLanes : kWarpLanes / 2;
     const Row& row = job_.row;
     const uint32_t top = tiles[Lane() * job_.arguments.tiling.tiles / kWarpLanes].top;
-    const bool can_estimate = row.length() > 2 * CutEstimate<Row>::kSamples &&
-                              progress_.pool() == row.LeastKeyAt(1) && MassOf(weight) != 0;
+    const bool can_estimate =
+        !IsShort() && progress_.pool() == row.LeastKeyAt(1) && MassOf(weight) != 0;
     const bool reaches = can_estimate && row.LeastKeyAt(top) >= LeastKeyOf(weight);
     return __popc(LanesWhere(reaches)) >= kFlatTiles;
   }
