@@ -175,8 +175,6 @@ def test_clusters_read_spaced_rows_where_they_lie(dtype):
     for view in spaced_rows(dtype):
         for k in [1, 300]:
             assert_first(sl.topk(view, k), view, k, descending=True)
-            results = (8 + view.itemsize) * k * view[..., 0].numel()
-            assert peak_bytes(lambda: sl.topk(view, k)) == results  # noqa: B023
 
 
 @each_width
@@ -360,8 +358,8 @@ def test_more_elements_than_an_int_counts():
 
 
 @each_width
-def test_short_rows_take_no_memory_but_their_results(dtype):
-    for view, dim in scattered_rows(dtype):
+def test_rows_that_are_read_where_they_lie_take_no_memory_but_their_results(dtype):
+    for view, dim in [*scattered_rows(dtype), *((view, -1) for view in spaced_rows(dtype))]:
         results = (8 + view.itemsize) * view.numel() // view.shape[dim]
         assert peak_bytes(lambda: sl.topk(view, 1, dim)) == results  # noqa: B023
 
