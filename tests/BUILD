@@ -211,6 +211,11 @@ pytest_file(
 )
 
 pytest_file(
+    name = "stable_sort_layout_test",
+    cpu = False,
+)
+
+pytest_file(
     name = "stable_sort_plan_test",
     gpu = False,
 )

@@ -2,6 +2,7 @@
 
 import functools
 
+import pytest
 import torch
 
 from tools.bench.values import make_values
@@ -9,6 +10,8 @@ from tools.bench.values import make_values
 KERNEL_DTYPES = [torch.float32, torch.int32, torch.float16, torch.bfloat16]
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _MOST_FOR_THE_CPU = 200_000
+
+each_width = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 
 
 def bits(x):
@@ -39,6 +42,10 @@ def stable_order(x, dim=-1, descending=False):
         return x.cpu().argsort(dim=dim, descending=descending, stable=True).to(x.device)
     alike = torch.where(x.isnan(), torch.nan, x) if x.is_floating_point() else x
     return alike.argsort(dim=dim, descending=descending, stable=True)
+
+
+def specials(rows, length, dtype):
+    return make_values("specials", rows * length, "cuda").to(dtype).view(rows, length)
 
 
 def assert_first(result, x, k, dim=-1, descending=False, is_sorted=True):
