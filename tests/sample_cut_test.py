@@ -152,6 +152,10 @@ def test_scores_of_a_tiny_row_of_ties(min_p, top_p, order):
     # Min-p drops the lowest ties, so that the others may fall short of top-p's goal.
     logits = (torch.arange(101, device="cuda") % 3).half()
     check_scores_of_every_token(logits, top_p=top_p, min_p=min_p, order=order)
+    if order == "sequential":
+        taken = detours(logits[None], [{"top_p": top_p, "min_p": min_p}], "score", SMALL_BLOCK)[0]
+        falls_short = min_p > 0 and top_p == 0.9999
+        assert bool(taken & Detour.PAIRWISE_CUT) != falls_short
 
 
 SHORTLIST_WAYS = Detour.SHORTLIST | Detour.SHORTLIST_OVERFLOW | Detour.CUT_ABOVE_SHORTLIST

@@ -1,5 +1,5 @@
 // Finds what top-p keeps of a tiny row. Each thread takes a token, and adds up the masses of those
-// that are ahead of it. That is done before a histogram would be cleared and searched.
+// that are ahead of it. That takes less time than clearing and searching a histogram.
 #pragma once
 
 #include "cuda/sampling/job.cuh"
@@ -28,6 +28,7 @@ class PairwiseCut {
   __device__ __forceinline__ static KeptSet Find(Job<Row>& job, Key floor, Mass goal,
                                                  const typename Job<Row>::Weigher& weigher,
                                                  Storage& storage) {
+    // Weigh the tokens. If together they fall short of the goal, they are all kept.
     const Row& row = job.row;
     const int index = Afresh(threadIdx.x);
     const Key key = index < row.length() ? row.KeyOf(row.LevelAt(index), index) : 0;
@@ -36,6 +37,7 @@ class PairwiseCut {
     const Mass total = job.OverCluster(mass, Sum());
     if (Uniform(total < goal)) return {floor, total};
 
+    // The last kept token is the one whose own mass meets the goal.
     job.Report(Detour::kPairwiseCut);
     Mass ahead = 0;
     if (job.warp * kWarpLanes < row.length()) {

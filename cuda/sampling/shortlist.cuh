@@ -1,4 +1,4 @@
-// A block's tokens near a cut, kept in shared memory so that radix passes need not read the row.
+// The indices of a block's tokens near a cut, so that radix passes read only those tokens.
 //
 // The same read adds up the masses of all the tokens above them, with no branch and no atomic.
 #pragma once
