@@ -158,6 +158,17 @@ def test_scores_of_a_tiny_row_of_ties(min_p, top_p, order):
         assert bool(taken & Detour.PAIRWISE_CUT) != falls_short
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("vocabulary", [9, 129, 512, 513])
+def test_a_small_block_sieves_short_rows_as_others_do(vocabulary, dtype):
+    rows = [{"min_p": 0.01}, {"min_p": 0.5}, {"top_p": 0.9}, {"top_p": 0.99, "min_p": 0.1}]
+    logits = (2 * torch.randn(len(rows), vocabulary, device="cuda")).round(decimals=1).to(dtype)
+    logits[:, 1::5] = -torch.inf
+    logits[:, -1] = logits.amax(-1)
+    check_mixes(logits, rows, "sequential", sizes=[SMALL_BLOCK, 1])
+
+
 SHORTLIST_WAYS = Detour.SHORTLIST | Detour.SHORTLIST_OVERFLOW | Detour.CUT_ABOVE_SHORTLIST
 
 

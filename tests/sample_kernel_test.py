@@ -99,7 +99,7 @@ def test_each_way_to_judge_a_draw_is_reached(vocabulary, filters, route):
     assert route in check_mixes(logits, [filters] * 16, "joint", sizes=[SMALL_BLOCK, 1, 2])[2]
 
 
-@pytest.mark.parametrize("count", [128, 129, 256, 257])
+@pytest.mark.parametrize("count", [128, 129, 160, 161, 256, 257])
 @pytest.mark.parametrize("k", [2, 64, 65, 128, 129])
 def test_each_way_to_decide_among_candidates(k, count):
     # With no other finite logit, these are exactly the candidates.
@@ -122,6 +122,12 @@ def test_those_ways_are_reached(k, count, detour):
     logits = torch.full((1, 9000), -torch.inf, device="cuda")
     logits[:, 4096 : 4096 + count] = 0
     assert detours(logits, [{"top_k": k, "top_p": 0.77}])[0] & ~Detour.BOUND_IN_LATER_PASS == detour
+
+
+@pytest.mark.parametrize(("count", "detour"), [(160, 0), (161, Detour.DECIDE_AMONG_MANY)])
+def test_a_small_block_sorts_fewer_candidates(count, detour):
+    logits = torch.zeros(1, count, device="cuda")
+    assert detours(logits, [{"top_k": 64, "top_p": 0.77}], blocks=SMALL_BLOCK) == [detour]
 
 
 @pytest.mark.sanitize

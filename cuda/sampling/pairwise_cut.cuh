@@ -21,7 +21,7 @@ class PairwiseCut {
 
   // Tiny rows get small blocks, so the other kernels leave this code out.
   __device__ static bool Suits(const Row& row) {
-    return select::kThreads == select::kSmallBlock.threads && row.length() <= select::kThreads;
+    return select::kIsSmallBlock && row.length() <= select::kThreads;
   }
 
   // For the whole block. Among the keys from `floor` up.

@@ -59,26 +59,38 @@ __device__ __forceinline__ void SieveGroups(const Job<Row>& job, SurveyNotes& no
   }
 }
 
-// For a warp. Calls visit(key, value) for its tokens from `least` up, and to `ceiling` if given.
+// For the whole cluster. Calls visit(key, value) once for each token from `least` up, and to
+// `ceiling` if given.
 template <typename Row, typename Visit>
 __device__ __forceinline__ void SieveTokens(const Job<Row>& job, SurveyNotes& notes, Key least,
                                             Key ceiling, Visit visit) {
   using Format = typename Row::Format;
   using Threshold = select::LevelThreshold<Format>;
   const Row& row = job.row;
+  const auto consider = [&](int index) {
+    const uint32_t bits = row.BitsAt(index);
+    const Key key = row.KeyOf(Format::Level(bits), index);
+    if (key >= least && (ceiling == kNoCeiling || key <= ceiling)) {
+      visit(key, Format::ValueAt(bits, 0));
+    }
+  };
+
+  // A short row has so few groups that some lanes would take all its tokens, one after another.
+  constexpr int kShortRow = 4 * select::kThreads;
+  if (select::kIsSmallBlock && row.length() <= kShortRow) {
+#pragma unroll 1
+    for (int first = 0; first < row.length(); first += select::kThreads) {
+      const int index = first + Afresh(threadIdx.x);
+      if (index < row.length()) consider(index);
+    }
+    return;
+  }
   SieveGroups(job, notes, least, ceiling,
               [&](const Members<Row>& members, uint32_t level, bool is_new) {
                 uint32_t left = is_new ? members.Reaching(Threshold(level)) : 0;
                 if (ceiling != kNoCeiling)
                   left &= ~members.Reaching(Threshold(row.LevelOf(ceiling) + 1));
-                ForEachBit(left, [&](int bit) {
-                  const int index = members.IndexOfBit(bit);
-                  const uint32_t bits = row.BitsAt(index);
-                  const Key key = row.KeyOf(Format::Level(bits), index);
-                  if (key >= least && (ceiling == kNoCeiling || key <= ceiling)) {
-                    visit(key, Format::ValueAt(bits, 0));
-                  }
-                });
+                ForEachBit(left, [&](int bit) { consider(members.IndexOfBit(bit)); });
               });
 }
 

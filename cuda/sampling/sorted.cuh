@@ -12,7 +12,8 @@
 
 namespace sortilege::sampling {
 
-constexpr int kMaxSortedCandidates = 256;  // Ranking is quadratic.
+// Ranking is quadratic, and a small block has fewer warps to share it.
+constexpr int kMaxSortedCandidates = select::kIsSmallBlock ? 160 : 256;
 
 struct alignas(16) SortedEntry {
   Key key;

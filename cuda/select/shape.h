@@ -44,6 +44,7 @@ constexpr BlockShape kSmallBlock = {128, 8, 10, kMaxGatheredK, 11};
 #endif
 
 constexpr int kThreads = SORTILEGE_BLOCK.threads;
+constexpr bool kIsSmallBlock = kThreads == kSmallBlock.threads;
 constexpr int kWarps = kThreads / 32;
 constexpr int kBlocksPerMultiprocessor = SORTILEGE_BLOCK.per_multiprocessor;
 constexpr int kMaxChunks = SORTILEGE_BLOCK.max_chunks;
