@@ -1,4 +1,4 @@
-// Checks on the tensors that both sorts are given.
+// Checks and describes the tensors that both sorts are given.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -7,6 +7,7 @@
 
 #include "cc/tensor.h"
 #include "cuda/sort/carver.h"
+#include "cuda/sort/stable/sort.h"
 
 namespace sortilege {
 
@@ -20,6 +21,20 @@ inline int64_t CountElements(const TensorView& tensor) {
   }
   Require(count == span, "tensors with no gaps");
   return count;
+}
+
+// An axis that follows on from the last counts as part of it, and one of size 1 not at all.
+inline void AddOuterAxis(const TensorView& tensor, int axis, sort::stable::RowStarts& starts) {
+  if (tensor.size(axis) == 1) return;
+  if (starts.count != 0) {
+    auto& last = starts.axes[starts.count - 1];
+    if (tensor.stride(axis) == last.size * last.stride) {
+      last.size *= tensor.size(axis);
+      return;
+    }
+  }
+  Require(starts.count < starts.kMaxAxes, "fewer axes");
+  starts.axes[starts.count++] = {tensor.size(axis), tensor.stride(axis)};
 }
 
 // The memory of an int32 tensor that has at least that many bytes.

@@ -29,8 +29,7 @@ Dtype DtypeNamed(const std::string& name) {
   return dtypes.at(name);
 }
 
-// Of the rows along `dim` of the input, in the order that the output has them. Axes that follow on
-// from each other count as one.
+// Of the rows along `dim` of the input, in the order that the output has them.
 stable::RowStarts FindRowStarts(const TensorView& input, const TensorView& output, int dim) {
   std::array<int, stable::RowStarts::kMaxAxes> order;
   size_t axes = 0;
@@ -45,16 +44,8 @@ stable::RowStarts FindRowStarts(const TensorView& input, const TensorView& outpu
   std::sort(order.begin(), order.begin() + axes,
             [&](int a, int b) { return output.stride(a) < output.stride(b); });
 
-  stable::RowStarts starts = {1, {{1, input.stride(order[0])}}};
-  for (size_t i = 0; i < axes; ++i) {
-    const int axis = order[i];
-    auto& last = starts.axes[starts.count - 1];
-    if (input.stride(axis) == last.size * last.stride) {
-      last.size *= input.size(axis);
-    } else {
-      starts.axes[starts.count++] = {input.size(axis), input.stride(axis)};
-    }
-  }
+  stable::RowStarts starts = {};
+  for (size_t i = 0; i < axes; ++i) AddOuterAxis(input, order[i], starts);
   return starts;
 }
 
@@ -92,7 +83,7 @@ class StableSortPlan {
   bool TakesAnyLayout() const { return stable::TakesAnyLayout(plan_); }
   bool CanSkipBetweenRows() const { return stable::CanSkipBetweenRows(plan_); }
   bool CanInterleaveResults() const { return stable::CanInterleaveResults(plan_); }
-  bool SuitsValueSort() const { return stable::SuitsValueSort(problem_); }
+  bool SuitsValueSort() const { return stable::SuitsValueSort(problem_, plan_.multiprocessors); }
 
   // For tests: it differs wherever other kernels run, or run another way.
   auto Kind() const {

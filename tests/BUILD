@@ -18,6 +18,7 @@ py_library(
     ],
     deps = [
         "//py/sortilege",
+        "//tools/bench:memory",
         "//tools/bench:random_calls",
         "//tools/bench:rows",
         "//tools/bench:values",
@@ -196,6 +197,11 @@ cc_test(
     srcs = ["sort_plan_test.cc"],
     linkstatic = True,
     deps = ["//cuda/sort:plan"],
+)
+
+pytest_file(
+    name = "sort_rows_test",
+    cpu = False,
 )
 
 pytest_file(

@@ -16,7 +16,7 @@ from tests.linear_cases import (
     operands,
     same_bits,
 )
-from tests.memory import peak_bytes
+from tools.bench.memory import peak_bytes
 
 pytestmark = pytest.mark.gpu
 

@@ -7,7 +7,7 @@ import torch
 import sortilege as sl
 from tests import oracle
 from tests.cases import DTYPES, MIXES, as_tensors
-from tests.memory import peak_bytes
+from tools.bench.memory import peak_bytes
 from tools.bench.rows import make_logits
 
 INF = float("inf")

@@ -1,15 +1,8 @@
-"""Measures the GPU memory that calls take, and runs them with none left."""
+"""Runs calls with no GPU memory left."""
 
 import contextlib
 
 import torch
-
-
-def peak_bytes(function):
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
-    function()
-    return torch.cuda.memory_stats()["requested_bytes.all.peak"] - before
 
 
 @contextlib.contextmanager

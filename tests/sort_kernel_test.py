@@ -10,8 +10,8 @@ import torch
 
 import sortilege as sl
 from sortilege import _kernels
-from tests.memory import peak_bytes
 from tests.sort_cases import Guarded, assert_sorted, bits, random_bits, switches
+from tools.bench.memory import peak_bytes
 from tools.bench.values import AGAINST_THE_SAMPLE, MAKERS, hide_from_sample, make_values
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("return_memory")]

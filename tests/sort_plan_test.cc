@@ -22,7 +22,11 @@ void CheckPlan(const Plan& plan, int length, int element_bytes) {
   expect(ScratchBytes(plan, length) <= 1.25 * length * element_bytes + 64e6,
          "the scratch is within its limit");
   const int capacity = WithShape(plan.size, [](auto shape) { return shape.kCapacity; });
-  if (plan.method == Method::kOneBlock) return expect(length <= capacity, "the row fits a block");
+  if (plan.method == Method::kOneBlock) {
+    expect(plan.part_keys <= capacity, "a part fits a block");
+    expect(plan.row_parts * plan.part_keys >= length, "the parts cover the row");
+    return expect((plan.row_parts - 1) * plan.part_keys < length, "no part is empty");
+  }
   if (plan.method == Method::kCounting) {
     return expect(plan.counting_pairs >= 1 && plan.fill_keys >= 1, "every block has work");
   }
@@ -61,6 +65,10 @@ int main() {
     for (const int element_bytes : {2, 4}) {
       for (int64_t length = 1; length < INT32_MAX; length += length / 500 + 1) {
         CheckPlan(MakePlan(length, element_bytes, multiprocessors), length, element_bytes);
+      }
+      for (int length = 1; length < 200'000; ++length) {
+        CheckPlan(MakePlan(length, element_bytes, multiprocessors, Size::kSmall, /*rows=*/100),
+                  length, element_bytes);
       }
       CheckPlan(MakePlan(INT32_MAX, element_bytes, multiprocessors), INT32_MAX, element_bytes);
     }

@@ -176,6 +176,17 @@ def test_columns_on_each_side_of_the_limits_for_interleaving(device, shape, dtyp
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("rows", [1, 3, 1000])
+@pytest.mark.parametrize("length", [2, 201, 2048, 2049])
+def test_rows_with_gaps_on_each_side_of_the_limit_for_copies(device, length, rows, dtype):
+    x = make_values("specials", rows * 2 * length, device).to(dtype).view(rows, 2 * length)
+    for view in [x[:, 1::2], x[:, 1 : length + 1], x.view(-1, rows)[:length].T]:
+        assert torch.equal(bits(check(view)), bits(sl.sort_values(view.contiguous())))
+    before, out = x[:, ::2].clone(), x.view(2, rows, length)[0]
+    assert_sorted(sl.sort_values(x[:, ::2], out=out), before)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("length", [100, 3000, 15_000, 40_001])
 def test_a_row_has_the_same_bits_alone_in_a_batch_and_in_place(device, length, dtype):
     x = make_values("specials", 70 * length, device).to(dtype).view(70, length)

@@ -7,7 +7,6 @@ import torch
 
 import sortilege as sl
 from sortilege import _kernels
-from tests.memory import peak_bytes
 from tests.sort_cases import (
     Guarded,
     assert_first,
@@ -17,6 +16,7 @@ from tests.sort_cases import (
     random_bits,
     specials,
 )
+from tools.bench.memory import peak_bytes
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("return_memory")]
 
@@ -42,13 +42,27 @@ def test_interleaved_rows_share_a_block(length, inner, dtype):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.int64])
 def test_transposing_flat_narrow_and_square_matrices(dtype):
-    for shape in [(2, 1, 2049), (2, 2049, 1), (3, 3, 1500), (1, 1500, 5), (2, 65, 33), (2, 2, 3)]:
-        x = random_bits(math.prod(shape), dtype, "cuda").view(shape)
-        guarded = Guarded()
-        out = guarded.output(x.numel(), dtype)
-        _kernels.transpose(x, out, *shape[1:])
-        assert torch.equal(bits(out), bits(x).mT.flatten())
-        assert guarded.are_intact()
+    for shape in [(2, 2, 2049), (2, 2049, 2), (3, 3, 1500), (1, 1500, 5), (2, 65, 33)]:
+        x = random_bits(6 * math.prod(shape), dtype, "cuda")
+        dense, wide = x[: math.prod(shape)].view(shape), x.view(shape[0], 2 * shape[1], -1)
+        for view in [dense, wide[:, ::2, 1::3], dense[:1, :, :1].expand(shape)]:
+            guarded = Guarded()
+            out = guarded.output(view.numel(), dtype).view(view.mT.shape)
+            assert _kernels.copy_if_transposed(view.mT, out)
+            assert torch.equal(bits(out), bits(view).mT)
+            assert guarded.are_intact()
+
+
+def test_other_copies_are_left_to_pytorch():
+    x = torch.ones(4, 6, 30, 40, device="cuda")
+    tiny = x.view(-1, 2, 3).mT  # There could be more of these than a grid has blocks.
+    for source in [x, x[..., ::2], x[..., 1:], x[:, 1:].mT, tiny]:
+        target = source.new_zeros(source.shape)
+        assert not _kernels.copy_if_transposed(source, target)
+        assert not target.any()
+    assert not _kernels.copy_if_transposed(x.mT, torch.empty_like(x).mT)
+    with pytest.raises(ValueError, match="a target like the source"):
+        _kernels.copy_if_transposed(x.mT, torch.empty_like(x))
 
 
 def scattered_rows(dtype):
@@ -66,6 +80,7 @@ def test_short_rows_are_read_where_they_lie(dtype):
         length = view.shape[dim]
         assert_first(sl.sort(view, dim), view, length, dim)
         assert_first(sl.topk(view, length - 1, dim), view, length - 1, dim, descending=True)
+        assert_sorted(sl.sort_values(view, dim), view, dim)
 
 
 def spaced_rows(dtype):
@@ -112,6 +127,13 @@ def test_rows_that_are_read_where_they_lie_take_no_memory_but_their_results(dtyp
     for view, dim in [*scattered_rows(dtype), *((view, -1) for view in spaced_rows(dtype))]:
         results = (8 + view.itemsize) * view.numel() // view.shape[dim]
         assert peak_bytes(lambda: sl.topk(view, 1, dim)) == results  # noqa: B023
+
+
+@each_width
+def test_values_of_short_rows_take_no_memory_but_their_results(dtype):
+    x = specials(300, 4096, dtype)
+    for view in [x[:, ::2], x[:, 1:2049], x.T, x[0, ::2]]:
+        assert peak_bytes(lambda: sl.sort_values(view)) == view.nbytes  # noqa: B023
 
 
 @each_width
@@ -177,3 +199,23 @@ def test_a_selection_interleaves_its_results(length, dtype):
     x = random_bits(6 * length, dtype, "cuda").view(2, 3, length).mT
     for k in [length // 2 + 1, length]:
         assert_first(sl.topk(x, k, 1, sorted=False), x, k, 1, descending=True, is_sorted=False)
+
+
+@pytest.mark.sanitize
+@each_width
+@pytest.mark.parametrize(
+    ("length", "inner", "k"),
+    [(5001, 3, 37), (8193, 3, 37), (7001, 3, 1100), (9001, 35, 9), (9001, 35, 700)],
+)
+def test_few_results_of_long_columns_are_written_in_place(length, inner, k, dtype):
+    x = specials(2, length * inner, dtype).view(2, length, inner)
+    for view in [x, x[:, 1:], x.mT.contiguous().mT]:
+        for is_sorted in [True, False]:
+            top = sl.topk(view, k, 1, sorted=is_sorted)
+            assert_first(top, view, k, 1, descending=True, is_sorted=is_sorted)
+
+
+@each_width
+def test_a_topk_of_whole_columns_holds_its_results_once(dtype):
+    x = specials(6, 9000, dtype).T
+    assert peak_bytes(lambda: sl.topk(x, 50, 0)) == 6 * 50 * (8 + x.itemsize)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sortilege import _kernels, _sorting_launch
+from sortilege import _kernels
 
 LENGTHS = sorted({int(1.37**power) for power in range(69)} | {4096, 4097, 2**28, 2**31 - 1})
 
@@ -49,6 +49,10 @@ def test_the_sample_spans_the_row_in_order(length):
     assert 0 <= indices.diff().min() <= indices.diff().max() <= 2 * length / (len(indices) - 2) + 1
 
 
-def test_more_tiny_matrices_than_a_grid_has_blocks_are_copied_without_our_kernel():
-    x = torch.empty(2**32 + 1, 2, 3, device="meta")
-    assert _sorting_launch._whole_rows(x, -2).stride() == (6, 2, 1)
+@pytest.mark.parametrize(
+    ("length", "kept", "is_read_in_place"),
+    [(8192, 128, True), (8192, 129, False), (8193, 1, False)],
+)
+def test_a_few_columns_need_no_copy_if_they_can_be_pruned(length, kept, is_read_in_place):
+    plan = _kernels.StableSortPlan(torch.float32, 2, length, kept, True, True, True, 132)
+    assert plan.takes_any_layout == is_read_in_place

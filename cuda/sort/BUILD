@@ -29,6 +29,7 @@ KERNELS = [
     "buckets",
     "counting",
     "one_block",
+    "part_merges",
     "probe",
     "ranking",
     "sample",

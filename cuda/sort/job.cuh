@@ -20,6 +20,20 @@ struct Job : SortArguments, Plan {
   Scratch parts;
 };
 
+// The keys of some neighbouring parts of a row.
+struct Parts {
+  int64_t start;
+  int count;
+};
+
+// `number` counts groups of that many parts, through all the rows.
+__device__ inline Parts PartsAt(const Job& job, uint32_t number, int parts) {
+  const uint32_t row_groups = job.row_parts / parts;
+  const int first = number % row_groups * parts * job.part_keys;
+  return {int64_t{number / row_groups} * job.length + first,
+          min(parts * job.part_keys, job.length - first)};
+}
+
 // Tells where a bucket starts in the tile of that column.
 __device__ inline uint16_t* RunStart(const Job& job, uint32_t bucket, uint32_t column) {
   return &job.parts.stripes[bucket / kStripeBuckets * job.columns + column]
@@ -57,6 +71,7 @@ int BlocksFor(const Job& job, int items) {
 // Each is in the file of its name.
 cudaError_t LaunchRanking(const Job& job, cudaStream_t stream);
 cudaError_t LaunchOneBlock(const Job& job, cudaStream_t stream);
+cudaError_t LaunchPartMerges(const Job& job, cudaStream_t stream);
 cudaError_t LaunchCounting(const Job& job, cudaStream_t stream);
 cudaError_t LaunchSample(const Job& job, cudaStream_t stream);
 cudaError_t LaunchProbe(const Job& job, cudaStream_t stream);

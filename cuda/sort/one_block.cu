@@ -1,4 +1,4 @@
-// Sorts rows that fit a block, one to a block.
+// Sorts rows that fit a block, or parts of rows that do, one to a block.
 
 #include "cuda/common/cluster.cuh"
 #include "cuda/sort/block_sort.cuh"
@@ -7,31 +7,36 @@
 namespace sortilege::sort {
 namespace {
 
+constexpr int ResidentBlocks(int slots) { return slots < Large::kSlots ? 2 : 1; }
+
 template <typename Shape, typename Bits>
-__global__ void __launch_bounds__(kThreads) SortRows(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kThreads, ResidentBlocks(Shape::kSlots))
+    SortRows(const __grid_constant__ Job job) {
   auto& storage = DynamicShared<typename BlockSort<Shape, Bits>::Storage>();
-  const int64_t start = int64_t{blockIdx.x} * job.length;
+  const Parts part = PartsAt(job, blockIdx.x, 1);
   AwaitPredecessor();
   AdmitSuccessor();
 
-  HeldKeys<Shape> keys(job.length);
-  keys.Load(InOrder(static_cast<const Bits*>(job.input) + start));
+  HeldKeys<Shape> keys(Held(part.count));
+  keys.Load(InOrder(static_cast<const Bits*>(job.input) + part.start));
   keys.template Convert<Bits>(job.order);
   BlockSort<Shape, Bits>(job, storage).SortIntoSlots(keys, 0);
   __syncthreads();
+  const auto [start, count] = PartsAt(job, Afresh(blockIdx.x), 1);
   Bits* output = static_cast<Bits*>(job.output) + start;
 #pragma unroll 4
-  for (int i = threadIdx.x; i < job.length; i += kThreads) output[i] = storage.slots[i];
+  for (int i = threadIdx.x; i < count; i += kThreads) output[i] = storage.slots[i];
 }
 
 template <typename Shape, typename Bits>
 cudaError_t LaunchRows(const Job& job, cudaStream_t stream) {
-  return Launch<SortRows<Shape, Bits>, typename BlockSort<Shape, Bits>::Storage>(job, job.rows,
-                                                                                 stream);
+  return Launch<SortRows<Shape, Bits>, typename BlockSort<Shape, Bits>::Storage>(
+      job, job.rows * job.row_parts, stream);
 }
 
 template <typename Bits>
 cudaError_t LaunchRowsOf(const Job& job, cudaStream_t stream) {
+  if (job.size == Size::kLarge) return LaunchRows<Large, Bits>(job, stream);
   return job.size == Size::kSmall ? LaunchRows<Small, Bits>(job, stream)
                                   : LaunchRows<Medium, Bits>(job, stream);
 }

@@ -105,14 +105,33 @@ int ShareKeys(const Plan& plan, int length) {
   return std::min<int64_t>(length / plan.buckets * int64_t{5} / 4, KeysAt(plan.size, 90));
 }
 
+int CountRowParts(int length) {
+  int parts = 1;
+  while (DivideUp(length, parts) > Large::kCapacity) parts *= 2;
+  return parts;
+}
+
 }  // namespace
 
-Plan MakePlan(int length, int element_bytes, int multiprocessors, Size least) {
+bool SuitsOneBlock(int64_t rows, int length, int element_bytes, int multiprocessors) {
+  if (length <= Medium::kCapacity) return true;
+  // A radix sort of 16 bits takes too few passes for a merge to pay.
+  const int most_parts = element_bytes == sizeof(uint32_t) ? kMaxRowParts : 1;
+  const int parts = CountRowParts(length);
+  return parts <= most_parts && rows > 1 && rows * parts >= multiprocessors / 2;
+}
+
+Plan MakePlan(int length, int element_bytes, int multiprocessors, Size least, int64_t rows) {
   Plan plan = {};
   plan.multiprocessors = multiprocessors = std::min(multiprocessors, kMaxMultiprocessors);
-  if (length <= Medium::kCapacity) {
+  if (SuitsOneBlock(rows, length, element_bytes, multiprocessors)) {
     plan.method = Method::kOneBlock;
-    plan.size = length <= Small::kCapacity ? Size::kSmall : Size::kMedium;
+    plan.size = length <= Small::kCapacity    ? Size::kSmall
+                : length <= Medium::kCapacity ? Size::kMedium
+                                              : Size::kLarge;
+    plan.row_parts = CountRowParts(length);
+    plan.part_keys = DivideUp(length, plan.row_parts);
+    plan.spare_keys = plan.row_parts == 1 ? 0 : rows * length;
   } else if (element_bytes == sizeof(uint16_t)) {
     constexpr int kLeastPairKeys = 8192;
     plan.method = Method::kCounting;
@@ -137,6 +156,7 @@ Plan StandInFor(const Plan& plan, int length) {
 
 size_t LayOutScratch(const Plan& plan, int length, void* base, Scratch* scratch) {
   Carver take(base);
+  if (plan.spare_keys != 0) take(scratch->keys, plan.spare_keys);
   if (plan.method == Method::kCounting) take(scratch->key_counts, kShortKeys + kPages);
   if (plan.method != Method::kBuckets) return take.bytes();
 

@@ -1,4 +1,4 @@
-// How a row is sorted. That depends on its length and on the GPU, and never on its values.
+// How rows are sorted. That depends on their shape and on the GPU, and never on their values.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 namespace sortilege::sort {
 
 enum class Method {
-  kOneBlock,
+  kOneBlock,  // To a row, or to each of its parts, which are then merged.
   kCounting,  // For 16-bit elements.
   kBuckets,   // For 32-bit ones.
 };
@@ -24,6 +24,11 @@ struct Plan {
   Method method;
   Size size;  // Of the blocks that sort.
   int multiprocessors;
+
+  // For kOneBlock.
+  int row_parts;
+  int part_keys;       // The last part may have fewer.
+  int64_t spare_keys;  // For merging.
 
   // For kCounting.
   int counting_pairs;  // Of blocks.
@@ -42,8 +47,15 @@ struct Plan {
   uint32_t stratum;  // The share of the row that each clump of the sample stands for, of 2^32.
 };
 
+// Past this many, merging a row's parts takes nearly as long as a radix sort.
+constexpr int kMaxRowParts = 4;
+
+// Whether Method::kOneBlock takes such rows. The other methods take one row at a time.
+bool SuitsOneBlock(int64_t rows, int length, int element_bytes, int multiprocessors);
+
 // `length` is at least 1. Tests raise `least`, so that a short row has larger blocks.
-Plan MakePlan(int length, int element_bytes, int multiprocessors, Size least = Size::kSmall);
+Plan MakePlan(int length, int element_bytes, int multiprocessors, Size least = Size::kSmall,
+              int64_t rows = 1);
 
 // What runs in place of a plan that is only for even data. It uses that plan's sample.
 Plan StandInFor(const Plan& plan, int length);

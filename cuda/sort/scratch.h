@@ -92,7 +92,7 @@ struct alignas(16) Findings {
 
 struct Scratch {
   // For 32-bit keys.
-  uint32_t* keys;   // Tile after tile, each grouped by bucket.
+  uint32_t* keys;   // Tile after tile, each grouped by bucket. Or parts to be merged.
   Stripe* stripes;  // Stripe by stripe, and then column by column.
   Findings* findings;
   Agenda* agenda;

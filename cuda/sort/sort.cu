@@ -4,6 +4,7 @@
 // and writes it grouped by bucket, and buckets.cu reads each bucket and writes it sorted.
 
 #include <algorithm>
+#include <utility>
 
 #include "cuda/sort/job.cuh"
 #include "cuda/sort/sort.h"
@@ -22,11 +23,25 @@ cudaError_t LaunchBothPasses(const Job& job, cudaStream_t stream) {
   return LaunchBuckets(job, stream);
 }
 
+// The launches write to the output and to the scratch in turns, and the last to the output.
+cudaError_t LaunchBlocksAndMerges(Job job, cudaStream_t stream) {
+  void* spare = job.parts.keys;
+  if (job.row_parts == 2) std::swap(job.output, spare);
+  static_assert(kMaxRowParts == 4);
+  SORTILEGE_RETURN_IF_ERROR(LaunchOneBlock(job, stream));
+  for (; job.row_parts > 1; job.row_parts /= 2, job.part_keys *= 2) {
+    job.input = job.output;
+    std::swap(job.output, spare);
+    SORTILEGE_RETURN_IF_ERROR(LaunchPartMerges(job, stream));
+  }
+  return cudaSuccess;
+}
+
 cudaError_t LaunchAll(const Job& job, cudaStream_t stream) {
   if (job.rows == 1 && job.length <= kMaxRankedKeys && job.input != job.output) {
     return LaunchRanking(job, stream);
   }
-  if (job.method == Method::kOneBlock) return LaunchOneBlock(job, stream);
+  if (job.method == Method::kOneBlock) return LaunchBlocksAndMerges(job, stream);
   if (job.method == Method::kCounting) return LaunchCounting(job, stream);
   if (job.sample_blocks != 0) SORTILEGE_RETURN_IF_ERROR(LaunchSample(job, stream));
   if (job.data == Data::kEven) {

@@ -27,11 +27,12 @@ __global__ void __launch_bounds__(kThreads) MoveTile(const __grid_constant__ Job
   const int height_bits = kTileBits - job.width_bits;
   const int64_t left = int64_t{blockIdx.x % job.tiles_across} << job.width_bits;
   const int64_t top = int64_t{blockIdx.x / job.tiles_across % job.tiles_down} << height_bits;
-  const int64_t start = blockIdx.x / job.tiles_across / job.tiles_down * job.height * job.width;
+  const int64_t matrix = blockIdx.x / job.tiles_across / job.tiles_down;
   const int width = min(job.width - left, int64_t{1} << job.width_bits);
   const int height = min(job.height - top, int64_t{1} << height_bits);
-  const Bits* input = static_cast<const Bits*>(job.input) + start + top * job.width + left;
-  Bits* output = static_cast<Bits*>(job.output) + start + left * job.height + top;
+  const Bits* input = static_cast<const Bits*>(job.input) + matrix * job.matrix_stride +
+                      top * job.row_stride + left * job.column_stride;
+  Bits* output = static_cast<Bits*>(job.output) + (matrix * job.width + left) * job.height + top;
   Bits* const tile = &DynamicShared<Bits>();
   const int pitch = (1 << job.width_bits) + 1;  // Spreads a column over the banks.
   AwaitPredecessor();
@@ -46,7 +47,8 @@ __global__ void __launch_bounds__(kThreads) MoveTile(const __grid_constant__ Job
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) {
     const auto [row, column] = split(i, job.width_bits);
-    elements[i] = input[min(row, height - 1) * job.width + min(column, width - 1)];
+    elements[i] =
+        input[min(row, height - 1) * job.row_stride + min(column, width - 1) * job.column_stride];
   }
 #pragma unroll
   for (int i = 0; i < kOwn; ++i) {

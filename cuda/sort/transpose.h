@@ -7,7 +7,7 @@
 
 namespace sortilege::sort {
 
-// Both tensors are contiguous, and apart.
+// The output is contiguous, and apart from the input.
 struct Transposition {
   const void* input;  // [matrices][height][width]
   void* output;       // [matrices][width][height]
@@ -15,6 +15,9 @@ struct Transposition {
   int64_t matrices;
   int64_t height;
   int64_t width;
+  int64_t matrix_stride;  // Of the input.
+  int64_t row_stride;
+  int64_t column_stride;
 };
 
 // Launches on the current device.

@@ -46,12 +46,17 @@ def run_linear(
     tiling: tuple[bool, int, int, int, int] | None,
     /,
 ) -> bool: ...
-def transpose(x: Tensor, out: Tensor, height: int, width: int) -> None: ...
+def copy_if_transposed(source: Tensor, target: Tensor) -> bool: ...
 
 class SortPlan:
     scratch_bytes: int
     def __init__(
-        self, length: int, element_bytes: int, multiprocessors: int, least_size: int = 0
+        self,
+        length: int,
+        element_bytes: int,
+        multiprocessors: int,
+        least_size: int = 0,
+        rows: int = 1,
     ) -> None: ...
     def kind(self) -> tuple[int, ...]: ...
     def sampled_indices(self) -> list[int]: ...

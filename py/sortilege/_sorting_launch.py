@@ -11,13 +11,12 @@ from sortilege._repeats import Launch
 
 type Rows = tuple[int, int, bool]  # Their length, how many of each to keep, and whether in order.
 
+_MOST_TO_READ_IN_PLACE = 2048
 # Longer rows of values are sooner transposed than written interleaved, unless the tensor is so
 # small that the two further launches count.
 _MOST_TO_INTERLEAVE = 256
-_MOST_TO_INTERLEAVE_IF_SMALL = 2048
 SMALL_TENSOR = 2**17
-# The kernel that transposes gives each matrix a block, so tiny ones could be too many for a grid.
-_LEAST_TO_TRANSPOSE = 512
+_MOST_KEPT_TO_INTERLEAVE = 1024  # The same, for the results of a topk of long rows.
 # From here on, torch.sort takes scratch for only one row. So we copy only a share of them at once.
 _LONG_ROW = 1_000_000  # As in RowsAtOnce of cuda/sort/stable/plan.cc.
 _LONG_ROW_SHARES = 4
@@ -29,8 +28,10 @@ def _multiprocessors(device: torch.device) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def plan_for(length: int, element_bytes: int, device: torch.device) -> _kernels.SortPlan:
-    return _kernels.SortPlan(length, element_bytes, _multiprocessors(device))
+def plan_for(
+    length: int, element_bytes: int, device: torch.device, rows: int = 1
+) -> _kernels.SortPlan:
+    return _kernels.SortPlan(length, element_bytes, _multiprocessors(device), rows=rows)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -60,48 +61,48 @@ def _has_whole_rows(x: Tensor, dim: int) -> bool:
     return x.movedim(dim, -1).is_contiguous()
 
 
+def _copy(source: Tensor, target: Tensor) -> Tensor:
+    return target if _kernels.copy_if_transposed(source, target) else target.copy_(source)
+
+
 def _whole_rows(x: Tensor, dim: int) -> Tensor:
     """With `dim` last, and contiguous. It is `x` itself if that will do."""
     moved = x if dim == -1 else x.movedim(dim, -1)
-    if (
-        moved.is_contiguous()
-        or not x.is_contiguous()
-        or x.shape[dim] * x.stride(dim) < _LEAST_TO_TRANSPOSE
-    ):
+    if moved.is_contiguous() or moved.dim() == 1 or moved.stride(-1) == 1:
         return moved.contiguous()
-    rows = x.new_empty(moved.shape)
-    _kernels.transpose(x, rows, x.shape[dim], x.stride(dim))
-    return rows
+    return _copy(moved, x.new_empty(moved.shape))
 
 
-def _put_back(rows: Tensor, out: Tensor, dim: int) -> None:
-    if out.is_contiguous() and not _has_whole_rows(out, dim):
-        _kernels.transpose(rows, out, out.stride(dim), out.shape[dim])
-    else:
-        out.movedim(dim, -1).copy_(rows)
+def _can_avoid_copies(x: Tensor, dim: int, length: int, out: Tensor) -> bool:
+    """Whether the rows are not whole, but short enough for a kernel that takes any layout."""
+    if not (1 < length <= _MOST_TO_READ_IN_PLACE and out.is_contiguous()):
+        return False
+    if out.stride(dim) > 1:
+        return length <= _MOST_TO_INTERLEAVE or x.numel() <= SMALL_TENSOR
+    return not _has_whole_rows(x, dim)
 
 
 def values_sorter(
     x: Tensor, dim: int, length: int, descending: bool, out: Tensor
 ) -> Callable[[Tensor, Tensor], Tensor]:
     """What sorts a tensor like `x` into one like `out`, which may overlap it, and returns that."""
-    is_small = x.numel() <= SMALL_TENSOR
-    is_short = 1 < length <= (_MOST_TO_INTERLEAVE_IF_SMALL if is_small else _MOST_TO_INTERLEAVE)
-    interleaves = is_short and out.is_contiguous() and out.stride(dim) > 1
+    avoids_copies = _can_avoid_copies(x, dim, length, out)
+    is_strided = avoids_copies and max(x.stride(dim), out.stride(dim)) > 1
     stable_plan = _stable_plan_for(
-        x.device, x.dtype, x.numel(), (length, length, True), False, interleaves
+        x.device, x.dtype, x.numel(), (length, length, True), False, is_strided
     )
 
-    def sort_interleaved(x: Tensor, out: Tensor) -> Tensor:
+    def sort_rows_where_they_lie(x: Tensor, out: Tensor) -> Tensor:
         if _kernels.may_overlap(out, (x,)) and not _checks.is_same_view(out, x):
             x = x.clone()
         stable_plan.run(x, out, None, dim, descending, None)
         return out
 
-    if interleaves:
-        return sort_interleaved
+    if avoids_copies:
+        return sort_rows_where_they_lie
 
-    plan = plan_for(length, x.itemsize, x.device) if stable_plan.suits_value_sort else None
+    count = x.numel() // length
+    plan = plan_for(length, x.itemsize, x.device, count) if stable_plan.suits_value_sort else None
     new_scratch = _allocator(_scratch(x, (plan or stable_plan).scratch_bytes))
 
     def sort_whole_rows(x: Tensor, out: Tensor) -> Tensor:
@@ -118,7 +119,7 @@ def values_sorter(
         else:
             stable_plan.run(rows, result, None, -1, descending, new_scratch())
         if result is not target:
-            _put_back(result, out, dim)
+            _copy(result.movedim(-1, dim), out)
         return out
 
     return sort_whole_rows
@@ -155,10 +156,12 @@ def sorter(
     if plan.takes_any_layout or (is_alike and not is_strided):
         return bind(x)
     if not _has_whole_rows(indices, dim):
-        if not _copies_would_exceed_torch(x, dim, indices):
-            return sort_by_copies
-        if not plan.can_interleave_results:
-            return sort_then_gather
+        _, kept, is_ordered = rows
+        are_few = kept <= _MOST_KEPT_TO_INTERLEAVE or indices.numel() <= SMALL_TENSOR
+        can_interleave = plan.can_interleave_results and indices.is_contiguous()
+        must_save = _copies_would_exceed_torch(x, dim, indices)
+        if not (can_interleave and (are_few or (must_save and not is_ordered))):
+            return sort_then_gather if must_save else sort_by_copies
     if _has_whole_rows(x, dim) or (plan.can_skip_between_rows and x.stride(dim) == 1):
         return bind(x)
     sort = bind(x.new_empty(x.movedim(dim, -1).shape).movedim(-1, dim))
@@ -198,4 +201,4 @@ def _sort_whole_rows(
     whole = _whole_rows(x, dim)
     plan.run(whole, whole_values, results[-1], -1, descending, _scratch(x, plan.scratch_bytes))
     for out, result in zip(outs, results, strict=True):
-        _put_back(result, out, dim)
+        _copy(result.movedim(-1, dim), out)

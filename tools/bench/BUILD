@@ -41,6 +41,11 @@ py_library(
 )
 
 py_library(
+    name = "memory",
+    srcs = ["memory.py"],
+)
+
+py_library(
     name = "rows",
     srcs = ["rows.py"],
 )
@@ -133,6 +138,7 @@ py_binary(
     ],
     deps = [
         ":harness",
+        ":memory",
         ":random_calls",
     ],
 )

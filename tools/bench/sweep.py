@@ -9,6 +9,7 @@ from absl import app, flags
 from torch import Tensor
 
 from tools.bench import random_calls, report, timing
+from tools.bench.memory import peak_bytes
 from tools.bench.random_calls import Call
 from tools.bench.sweep_baselines import baselines_for
 
@@ -77,10 +78,7 @@ def _against_baselines(call: Call, method: str) -> report.Record:
 
 
 def _peak_bytes(call: Call) -> int:
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    call.run()
-    return torch.cuda.max_memory_allocated() - before + call.input.nbytes
+    return peak_bytes(call.run) + call.input.nbytes
 
 
 def _growth(call: Call, grown: Call) -> report.Record:

@@ -95,11 +95,11 @@ class RowSelector {
       indices[i] = row_.IndexOf(~__double_as_longlong(network.At(0, rank)));
       elements[i] = LoadOr(rank < job_.kept, row_.elements() + indices[i], 0);
     }
-    WriteOutput<Bits>(job_, RowNumber() * job_.kept, [&](auto put) {
+    WriteOutput<Bits>(job_, OutputStart(job_, RowNumber()), [&](auto put) {
 #pragma unroll
       for (int i = 0; i < kOwn; ++i) {
         const int rank = i * team + threadIdx.x;
-        if (rank < job_.kept) put(rank, elements[i], indices[i]);
+        if (rank < job_.kept) put(rank * job_.strides.output, elements[i], indices[i]);
       }
     });
   }

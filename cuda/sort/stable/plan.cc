@@ -25,14 +25,17 @@ Cut CutIntoChunks(int64_t rows, int length, int least_keys, int multiprocessors)
 
 bool AreMany(int64_t rows, int multiprocessors) { return rows >= multiprocessors / 2; }
 
-// One block is slower than the whole GPU at a longer row, unless the others have rows too.
-bool SuitsNetwork(int64_t rows, int length, int multiprocessors) {
-  return length <= kQuickNetworkLength ||
-         (length <= kMaxNetworkLength && AreMany(rows, multiprocessors));
-}
-
 // Whether the kept groups have no more keys than the row has groups.
 bool CanPrune(int length, int kept) { return kept <= length / kGroupKeys / kGroupKeys; }
+
+// One block is slower than the whole GPU at a longer row, unless the others have rows too, or it
+// keeps few and spares the launch of a copy.
+bool SuitsNetwork(const Problem& problem, int length, int multiprocessors) {
+  const bool spares_copy =
+      problem.is_strided && length <= kMaxStridedLength && CanPrune(length, problem.kept);
+  return length <= kQuickNetworkLength || spares_copy ||
+         (length <= kMaxNetworkLength && AreMany(problem.rows, multiprocessors));
+}
 
 bool SuitsCluster(const Problem& problem, int multiprocessors) {
   // It needs a key to stand for absent elements, and int32 has none to spare.
@@ -53,7 +56,7 @@ Selection ChooseSelection(const Problem& problem, int multiprocessors) {
   const auto [dtype, rows, length, kept, wants_order, wants_indices, is_strided] = problem;
   if ((kept == length && wants_order) || length <= kQuickNetworkLength) return Selection::kNone;
   const bool keeps_much = wants_order && kept > length / 3;
-  if (SuitsNetwork(rows, length, multiprocessors) && (CanPrune(length, kept) || keeps_much)) {
+  if (SuitsNetwork(problem, length, multiprocessors) && (CanPrune(length, kept) || keeps_much)) {
     return Selection::kNone;
   }
   return SuitsCluster(problem, multiprocessors) ? Selection::kByCluster : Selection::kByGrid;
@@ -143,7 +146,7 @@ Plan MakePlan(const Problem& problem, int multiprocessors) {
     plan.ordering = Ordering::kNone;
   } else if (rows == 1 && wants_indices && ordered <= kMaxRankedKeys) {
     plan.ordering = Ordering::kRanking;
-  } else if (SuitsNetwork(rows, ordered, multiprocessors)) {
+  } else if (SuitsNetwork(problem, ordered, multiprocessors)) {
     plan.ordering = Ordering::kNetwork;
     plan.network = PlanNetwork(problem, ordered, multiprocessors);
   } else if (SuitsSampleSort(problem, multiprocessors)) {
@@ -167,11 +170,12 @@ Plan MakePlan(const Problem& problem, int multiprocessors) {
   return plan;
 }
 
-bool SuitsValueSort(const Problem& problem) {
-  // It gives a row a block, up to a block's capacity. Longer rows go one after another.
+bool SuitsValueSort(const Problem& problem, int multiprocessors) {
   constexpr int kBlockRow = 2048;
   constexpr int kLongRow = 1 << 20;
-  if (problem.length <= Medium::kCapacity) return problem.rows == 1 || problem.length > kBlockRow;
+  if (SuitsOneBlock(problem.rows, problem.length, ElementBytes(problem.dtype), multiprocessors)) {
+    return problem.rows == 1 || problem.length > kBlockRow;
+  }
   return problem.rows <= 2 || problem.length >= kLongRow;
 }
 

@@ -75,7 +75,7 @@ constexpr bool TakesAnyLayout(const Plan& plan) {
   if (plan.selection != Selection::kNone) return false;
   return plan.ordering == Ordering::kRanking ||
          (plan.ordering == Ordering::kNetwork &&
-          plan.network.team * plan.network.own_keys <= kMaxNetworkLength / 2);
+          plan.network.team * plan.network.own_keys <= kMaxStridedLength);
 }
 
 // Whether there may be gaps between the input's rows, though none within them.
@@ -85,11 +85,11 @@ constexpr bool CanSkipBetweenRows(const Plan& plan) {
 
 // Whether the results may be interleaved, though the input's rows have to be whole.
 constexpr bool CanInterleaveResults(const Plan& plan) {
-  return plan.selection == Selection::kByGrid && plan.ordering == Ordering::kNone;
+  return plan.ordering == Ordering::kNone || plan.ordering == Ordering::kNetwork;
 }
 
 // Whether cuda/sort/sort.h, which keeps no indices but is made for long or lone rows, is faster.
-bool SuitsValueSort(const Problem& problem);
+bool SuitsValueSort(const Problem& problem, int multiprocessors);
 
 // Lays the scratch out from `base` on, and returns how many bytes that takes.
 size_t LayOutScratch(Problem problem, const Plan& plan, void* base, Scratch* scratch);

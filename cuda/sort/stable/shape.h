@@ -9,6 +9,7 @@ namespace sortilege::sort::stable {
 constexpr int kFewNetworkKeys = 8;
 constexpr int kManyNetworkKeys = 32;
 constexpr int kMaxNetworkLength = kThreads * kManyNetworkKeys;
+constexpr int kMaxStridedLength = kMaxNetworkLength / 2;  // Longer rows are sooner copied.
 
 // Where few are kept, a network takes only the first of each *group* of a thread's keys.
 constexpr int kGroupKeys = 8;

@@ -11,6 +11,7 @@ namespace {
 Job Into(Job job, Items sink) {
   job.sink = sink;
   job.indices = nullptr;
+  job.strides.output = 1;
   return job;
 }
 
