@@ -5,6 +5,7 @@ import torch
 
 import sortilege as sl
 from sortilege import _kernels
+from tests.graphs import capture
 from tests.sort_cases import Guarded, assert_sorted, bits, each_width, specials, switches
 from tools.bench.memory import peak_bytes
 from tools.bench.values import MAKERS, make_values
@@ -77,6 +78,15 @@ def test_keys_that_equal_the_padding(descending):
 def test_scratch_is_at_most_one_copy(length, copies):
     x = torch.randn(128, length, device="cuda")
     assert peak_bytes(lambda: sl.sort_values(x, out=x)) == copies * x.nbytes
+
+
+def test_a_graph_of_dependent_sorts_replays_on_other_data():
+    x = torch.zeros(40, 70_001, device="cuda")
+    graph, result = capture(lambda: sl.sort_values(sl.sort_values(x), descending=True))
+    for name in ["normal", "nested", "half_zeros"]:
+        x.copy_(make_values(name, x.numel(), "cuda").view_as(x))
+        graph.replay()
+        assert_sorted(result, x, descending=True)
 
 
 def test_the_binding_refuses_more_rows_than_it_has_scratch_for():

@@ -12,6 +12,7 @@ from torch import Tensor
 from sortilege import _allocation, _library, _paths
 from sortilege import _sorting_launch as launch
 from sortilege._repeats import Launch
+from sortilege._sorting_layouts import SMALL_TENSOR
 from sortilege.portable import sorting as portable
 
 MAX_LENGTH = 2**31 - 1
@@ -31,7 +32,7 @@ def _checked_length(x: Tensor, dim: int) -> int:
 
 def _has_kernel(x: Tensor, length: int) -> bool:
     # Rows of one element only have to be copied, but for a few of them one launch beats two.
-    is_worth_it = length > 1 or x.numel() <= launch.SMALL_TENSOR
+    is_worth_it = length > 1 or x.numel() <= SMALL_TENSOR
     return is_worth_it and _paths.has_kernel(x, _paths.SORTING_DTYPES) and x.numel() != 0
 
 
