@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import sortilege as sl
-from sortilege import _kernels
+from sortilege import _kernels, _sorting_launch
 from tests.sort_cases import (
     Guarded,
     assert_first,
@@ -219,3 +219,12 @@ def test_few_results_of_long_columns_are_written_in_place(length, inner, k, dtyp
 def test_a_topk_of_whole_columns_holds_its_results_once(dtype):
     x = specials(6, 9000, dtype).T
     assert peak_bytes(lambda: sl.topk(x, 50, 0)) == 6 * 50 * (8 + x.itemsize)
+
+
+@each_width
+def test_a_small_gpu_sorts_a_few_long_columns_in_any_order_of_axes(dtype, monkeypatch):
+    # Only there does a network get so few rows of this length. No other test has this shape.
+    monkeypatch.setattr(_sorting_launch, "_multiprocessors", lambda _: 8)
+    x = specials(2, 8209 * 3, dtype).view(2, 8209, 3)
+    for view in [x, x.permute(2, 1, 0)]:
+        assert_first(sl.sort(view, 1), view, 8209, 1)

@@ -7,6 +7,7 @@
 namespace sortilege::sort {
 namespace {
 
+// With no gather beside the sort, even two medium blocks fit a multiprocessor.
 constexpr int ResidentBlocks(int slots) { return slots < Large::kSlots ? 2 : 1; }
 
 template <typename Shape, typename Bits>
@@ -22,6 +23,8 @@ __global__ void __launch_bounds__(kThreads, ResidentBlocks(Shape::kSlots))
   keys.template Convert<Bits>(job.order);
   BlockSort<Shape, Bits>(job, storage).SortIntoSlots(keys, 0);
   __syncthreads();
+
+  // The part is found again, since the sort leaves no registers to keep it in.
   const auto [start, count] = PartsAt(job, Afresh(blockIdx.x), 1);
   Bits* output = static_cast<Bits*>(job.output) + start;
 #pragma unroll 4

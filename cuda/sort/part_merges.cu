@@ -36,9 +36,9 @@ class StretchMerger {
     AdmitSuccessor();
     const int first = blockIdx.x % job_.stretches * kStretchKeys;
     const int count = min(kStretchKeys, pair_.count - first);
-    if (count <= 0) return;
+    if (count <= 0) return;  // A row's last pair can be a stretch shorter.
 
-    // Find the keys.
+    // Find the keys, with a warp for each end of the stretch, and load them.
     if (const int end = UniformWarp(); end < 2) {
       const int from_left = CountFromLeft(first + end * count);
       if (Lane() == 0) storage_.from_left[end] = from_left;
@@ -49,6 +49,7 @@ class StretchMerger {
     Load(Left() + left_first, left_count, Right() + (first - left_first), count);
     __syncthreads();
 
+    // Merge them, and store them.
     Merge(left_count);
     __syncthreads();
     uint32_t* output = static_cast<uint32_t*>(job_.output) + pair_.start + first;

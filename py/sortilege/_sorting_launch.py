@@ -128,6 +128,7 @@ def sorter(
     if not layouts.has_whole_rows(indices, dim):
         _, _, is_ordered = rows
         are_few = layouts.are_few_enough_to_interleave(indices, dim)
+        # Other results would number the rows differently from the input's copy.
         can_interleave = plan.can_interleave_results and indices.is_contiguous()
         must_save = layouts.copies_would_exceed_torch(x, dim, indices)
         if not (can_interleave and (are_few or (must_save and not is_ordered))):

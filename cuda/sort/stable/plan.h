@@ -83,7 +83,8 @@ constexpr bool CanSkipBetweenRows(const Plan& plan) {
   return plan.selection == Selection::kByCluster;
 }
 
-// Whether the results may be interleaved, though the input's rows have to be whole.
+// Whether the results may be interleaved, though the input's rows have to be whole. That includes a
+// cluster's, which needs no other ordering.
 constexpr bool CanInterleaveResults(const Plan& plan) {
   return plan.ordering == Ordering::kNone || plan.ordering == Ordering::kNetwork;
 }
