@@ -10,6 +10,16 @@ namespace {
 // With no gather beside the sort, even two medium blocks fit a multiprocessor.
 constexpr int ResidentBlocks(int slots) { return slots < Large::kSlots ? 2 : 1; }
 
+// Memory would idle during the sort, so it fetches for the block that is to take this one's place.
+template <typename Shape, typename Bits>
+__device__ void PrefetchForSuccessor(const Job& job) {
+  const uint32_t block = blockIdx.x + ResidentBlocks(Shape::kSlots) * job.multiprocessors;
+  if (threadIdx.x != 0 || block >= gridDim.x) return;
+  const auto [start, count] = PartsAt(job, block, 1);
+  const Bits* first = static_cast<const Bits*>(job.input) + start;
+  PrefetchIntoL2(first, first + count);
+}
+
 template <typename Shape, typename Bits>
 __global__ void __launch_bounds__(kThreads, ResidentBlocks(Shape::kSlots))
     SortRows(const __grid_constant__ Job job) {
@@ -21,6 +31,7 @@ __global__ void __launch_bounds__(kThreads, ResidentBlocks(Shape::kSlots))
   HeldKeys<Shape> keys(Held(part.count));
   keys.Load(InOrder(static_cast<const Bits*>(job.input) + part.start));
   keys.template Convert<Bits>(job.order);
+  PrefetchForSuccessor<Shape, Bits>(job);
   BlockSort<Shape, Bits>(job, storage).SortIntoSlots(keys, 0);
   __syncthreads();
 
