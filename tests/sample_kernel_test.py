@@ -175,12 +175,31 @@ def test_candidates_fill_the_leader_exactly(ties, route):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("k", [50, 1024])
+@pytest.mark.parametrize("k", [50, 432])
 @pytest.mark.parametrize(("ties", "route"), [(1024, Route.GATHER), (1025, Route.RADIX_THEN_GATHER)])
 def test_candidates_fill_a_small_block_exactly(ties, route, k):
     probs = torch.zeros(1, 10_000, device="cuda")
     probs[0, 4000 : 4000 + ties] = 1
     assert check_race(probs, [k], sizes=[SMALL_BLOCK]) == {SMALL_BLOCK: [route]}
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("k", [625, 1023])
+@pytest.mark.parametrize(
+    ("vocabulary", "route"), [(1024, Route.GATHER), (1025, Route.RADIX_THEN_GATHER)]
+)
+def test_a_small_block_goes_straight_to_radix_for_a_large_k(vocabulary, route, k):
+    probs = make_rows("softmax", 1, vocabulary, "cuda").bfloat16()
+    assert check_race(probs, [k], sizes=[SMALL_BLOCK]) == {SMALL_BLOCK: [route]}
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_gather_after_radix_takes_the_unaligned_edges(dtype):
+    probs = torch.ones(8, 9001, dtype=dtype, device="cuda")
+    probs[:, [0, -1]] = 1000
+    routes = check_race(probs, [3] * 8, sizes=[SMALL_BLOCK, 1, 2])
+    assert all(each == [Route.RADIX_THEN_GATHER] * 8 for each in routes.values())
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

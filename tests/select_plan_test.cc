@@ -28,7 +28,7 @@ void CheckShape(int rows, int row_bytes, bool writes_rows, int multiprocessors) 
   expect((blocks >= 1 && blocks <= 4) || blocks == 8 || blocks == kMaxClusterBlocks,
          "a kernel exists for the cluster size");
   expect(blocks > 1 || row_bytes <= kUsualBlock.MaxLoneRowBytes(), "a lone block can take the row");
-  expect(!SuitsSmallBlocks(rows, row_bytes, 0, multiprocessors) ||
+  expect(!SuitsSmallBlocks(rows, row_bytes, 2, 0, multiprocessors) ||
              (row_bytes <= kSmallBlock.MaxLoneRowBytes() && rows > multiprocessors) ||
              row_bytes <= kSmallBlock.max_candidates * 2,
          "small blocks get only many rows that fit, or rows that they can gather whole");
@@ -58,10 +58,13 @@ int main() {
   constexpr int kRowBytes = 4 * 151'936;
   Expect(PlanClusterBlocks(1, kRowBytes, false, kH100Multiprocessors) == kMaxClusterBlocks,
          "a lone row gets the largest cluster", 1, kRowBytes, kH100Multiprocessors);
-  Expect(SuitsSmallBlocks(1000, 4096, 50, kH100Multiprocessors) &&
-             !SuitsSmallBlocks(1000, 4096, kMaxGatheredK, kH100Multiprocessors),
-         "many short rows get small blocks, unless k is large", 1000, 4096, kH100Multiprocessors);
-  Expect(SuitsSmallBlocks(1, 2048, kMaxGatheredK - 1, kH100Multiprocessors),
+  Expect(SuitsSmallBlocks(1000, 32'000, 2, 500, kH100Multiprocessors) &&
+             !SuitsSmallBlocks(1000, 32'000, 4, 500, kH100Multiprocessors),
+         "many short rows get small blocks, if those can bound k", 1000, 32'000,
+         kH100Multiprocessors);
+  Expect(SuitsSmallBlocks(1000, 4096, 4, kMaxGatheredK, kH100Multiprocessors),
+         "shorter ones get them at any k", 1000, 4096, kH100Multiprocessors);
+  Expect(SuitsSmallBlocks(1, 2048, 2, kMaxGatheredK - 1, kH100Multiprocessors),
          "even one tiny row gets a small block", 1, 2048, kH100Multiprocessors);
   return failures == 0 ? 0 : 1;
 }

@@ -130,6 +130,7 @@ def test_each_distribution_on_long_rows(name):
     assert not OVERFLOW & check(x)
     check(x, 20_000, descending=True)
     check(x.bfloat16(), descending=True)
+    check(x, 300, multiprocessors=16, descending=True)
     check(x[:3_100_000].view(20, -1), 50, descending=True)
     check(x[:3_100_000].bfloat16().view(20, -1), 1024)
 
@@ -214,6 +215,34 @@ def test_ties_leave_a_cluster_with_too_many_candidates(dtype):
     x = torch.randn(2, 40_001, device="cuda").to(dtype)
     assert check(x, 50) == Detour(0)
     assert check(x.sign(), 50) == Detour.TOO_MANY_CANDIDATES
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("length", [2**20, 2**20 + 1, 2_700_001])
+@each_width
+def test_a_cluster_on_long_rows(dtype, length):
+    # The first two are either side of what fits a double, and the last is too long to remember.
+    assert plan_for(dtype, 1, length, 1000, multiprocessors=16).kind()[0] == Selection.BY_CLUSTER
+    x = torch.randn(length, device="cuda").to(dtype)
+    x[[0, 2**19, -2, -1]] = torch.inf
+    assert check(x, 1000, multiprocessors=16, descending=True) == Detour(0)
+    assert check(x, 9, multiprocessors=16) == Detour(0)
+    assert check(x.sign(), 50, multiprocessors=16) == Detour.TOO_MANY_CANDIDATES
+
+
+@pytest.mark.parametrize(("count", "selection"), [(32, "BY_GRID"), (33, "BY_CLUSTER")])
+def test_long_16_bit_columns_take_a_cluster_only_if_they_are_many(count, selection):
+    plan = _kernels.StableSortPlan(torch.bfloat16, count, 300_001, 70, True, True, True, H100)
+    assert plan.kind()[0] == Selection[selection]
+    x = specials(300_001, count, torch.bfloat16)
+    assert_first(sl.topk(x, 70, 0), x, 70, 0, descending=True)
+
+
+@each_width
+def test_both_sides_of_the_longest_rows_of_a_cluster(dtype):
+    for length, selection in [(2**24, Selection.BY_CLUSTER), (2**24 + 1, Selection.BY_GRID)]:
+        assert plan_for(dtype, 8, length, 1024).kind()[0] == selection
+        check(random_bits(8 * length, dtype, "cuda").view(8, length), 1024)
 
 
 @pytest.mark.sanitize

@@ -51,7 +51,7 @@ class NarrowRoute {
   __device__ __forceinline__ void ScanAndRun(const select::ScanBatch<Row>& first_batch,
                                              CatchUp catch_up) {
     const auto maxima = select::ScanRow(job_.row, first_batch, storage_.chunks);
-    Run(maxima, select::ScannedChunks<Row>{{job_.row}, storage_.chunks}, catch_up);
+    Run(maxima, select::ScannedChunks<Row>{job_.row, storage_.chunks}, catch_up);
   }
 
   // After the row's first read. Calls `catch_up` while the first messages travel. That returns

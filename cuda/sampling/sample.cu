@@ -21,7 +21,8 @@ int PlanBlocks(const SampleArguments& arguments, int multiprocessors) {
   const bool has_k = knows_k && top_k.constant > 0 && top_k.constant < arguments.vocabulary;
   const int k = has_k ? top_k.constant : 0;
   const int row_bytes = RowBytes(arguments);
-  if (select::SuitsSmallBlocks(arguments.rows, row_bytes, k, multiprocessors)) {
+  if (select::SuitsSmallBlocks(arguments.rows, row_bytes, ElementBytes(arguments.dtype), k,
+                               multiprocessors)) {
     return kOneSmallBlock;
   }
   return select::PlanClusterBlocks(arguments.rows, row_bytes, arguments.filtered.data,

@@ -2,7 +2,8 @@
 //
 // Each block lists its chunks that reach the bound, reads those again from cache, and sends the
 // leader every key that reaches it. Ties or an unlucky layout can make the bound let too many
-// through. Then radix selection supplies a threshold that is sure to fit, and the gather repeats.
+// through. Then radix selection supplies a threshold that is sure to fit, and one more read
+// collects.
 #pragma once
 
 #include <cstdint>
@@ -60,15 +61,11 @@ class Gather {
                           const Chunks& chunks, Tag tag) {
     const LevelThreshold<Format> bound(range.bound);
     if (__builtin_expect(!chunks.AreRemembered(), false)) {
-      ListByReading(bound);
+      if (maxima.Max() >= range.bound) ListByReading(bound);
     } else if (LanesWhere(maxima.Max() >= range.bound) != 0) {
       chunks.ForEachReaching(range.bound, [&](int first_index) { List(first_index); });
     }
-    // A block with far more than its share would take long to find out that they do not fit.
-    constexpr int kFairChunks =
-        Row::kBlocks == 1 ? kMaxCandidates : 2 * kMaxCandidates / Row::kBlocks;
-    const uint32_t count =
-        Deliver(CollectKeys(chunks, bound, row_.LeastKeyAt(range.bound), kFairChunks), tag);
+    const uint32_t count = Deliver(CollectListed(chunks, range.bound, MostChunks(k)), tag);
     if (__builtin_expect(count <= kMaxCandidates, true)) {
       return {count, row_.LeastKeyAt(range.bound), false};
     }
@@ -78,16 +75,15 @@ class Gather {
     using Histogram = typename GatherStorage<Row::kBlocks>::Histogram;
     const Key least =
         SelectLargest<Histogram>(row_, k, kMaxCandidates - k, range, storage_.histogram, exchange_);
-    ListByReading(row_.ThresholdAt(least));
-    const uint32_t own =
-        CollectKeys(BodyChunks<Row>{row_}, row_.ThresholdAt(least), least, kMaxCandidates);
-    return {Deliver(own, tag), least, true};
+    return {Deliver(CollectByReading(least), tag), least, true};
   }
 
  private:
   using Format = typename Row::Format;
+  using Vector = typename Row::Vector;
 
   static constexpr uint32_t kTooMany = kMaxCandidates + 1;
+  static constexpr int kMostBoundedK = MostBoundedK(sizeof(typename Row::Bits));
 
   // Where each listed chunk starts. The tags' space is free until the keys are collected.
   __device__ uint32_t* list() { return storage_.candidates.tags; }
@@ -102,60 +98,80 @@ class Gather {
     if (number < kMaxCandidates) list()[number] = first_index;
   }
 
-  // For when the maxima were not remembered, or cannot tell ties apart.
-  template <typename Threshold>
-  __device__ void ListByReading(const Threshold& threshold) {
+  // For when the chunks' maxima were not remembered.
+  __device__ void ListByReading(const LevelThreshold<Format>& threshold) {
     int last_listed = -1;
-    row_.ForEachVector([&](int step, const typename Row::Vector& vector) {
+    row_.ForEachVector([&](int step, const Vector& vector) {
       const int chunk_step = step / kChunkSteps * kChunkSteps;
-      if (chunk_step != last_listed &&
-          threshold.Reaching(vector, row_.IndexAtStep(step)).ToBits() != 0) {
+      if (chunk_step != last_listed && threshold.Reaching(vector).ToBits() != 0) {
         List(row_.IndexAtStep(chunk_step));
         last_listed = chunk_step;
       }
     });
   }
 
-  // Stores this block's keys that reach the threshold, which is at `least`, from the listed chunks
-  // and the row's edges. Returns their number, or kTooMany.
-  template <typename Chunks, typename Threshold>
-  __device__ uint32_t CollectKeys(const Chunks& chunks, const Threshold& threshold, Key least,
-                                  uint32_t max_chunks) {
+  // With more listed, it would only take long to find out that the keys do not fit.
+  __device__ uint32_t MostChunks(int k) const {
+    if (kIsSmallBlock && k > kMostBoundedK && row_.length() > kMaxCandidates) return 0;
+    return Row::kBlocks == 1 ? kMaxCandidates : 2 * kMaxCandidates / Row::kBlocks;
+  }
+
+  __device__ void Collect(Key key) {
+    const uint32_t slot = TakeNumber(counters_.collected);
+    if (slot < kMaxCandidates) storage_.candidates.keys[slot] = key;
+  }
+
+  template <typename Threshold>
+  __device__ void CollectFrom(const Vector& vector, int first_index, const Threshold& threshold) {
+    ForEachBit(threshold.Reaching(vector, first_index).ToBits(), [&](int element) {
+      Collect(row_.KeyOf(vector.LevelAt(element), first_index + element));
+    });
+  }
+
+  // Stores this block's keys that reach the level, from the listed chunks and the row's edges.
+  // Returns their number, or kTooMany.
+  template <typename Chunks>
+  __device__ uint32_t CollectListed(const Chunks& chunks, uint32_t level, uint32_t most_chunks) {
+    const LevelThreshold<Format> threshold(level);
     const uint32_t edge = row_.LevelAt(chunks.EdgeIndex());
     __syncthreads();
     const uint32_t listed = counters_.listed;
-    if (listed > max_chunks) return kTooMany;
+    if (listed > most_chunks) return kTooMany;
 
-    const auto collect = [&](uint32_t level, int index) {
-      const uint32_t slot = TakeNumber(counters_.collected);
-      if (slot < kMaxCandidates) storage_.candidates.keys[slot] = row_.KeyOf(level, index);
-    };
     const auto start_of = [&](uint32_t i) -> int {
       if (i >= listed * kChunkSteps) return row_.length();
       return list()[i / kChunkSteps] + i % kChunkSteps * chunks.Stride();
     };
     if (LanesWhere(threadIdx.x < listed * kChunkSteps) != 0) {
       int first_index = start_of(threadIdx.x);
-      typename Row::Vector vector = chunks.VectorAt(first_index);
-      const auto reaching = [&] { return threshold.Reaching(vector, first_index).ToBits(); };
-      const auto take = [&](int element) {
-        collect(vector.LevelAt(element), first_index + element);
-      };
+      Vector vector = chunks.VectorAt(first_index);
       // In a long list, each vector arrives while the one before it is looked through.
 #pragma unroll 1
       for (uint32_t first = kThreads; first < listed * kChunkSteps; first += kThreads) {
         const int next_index = start_of(first + threadIdx.x);
-        const typename Row::Vector next = chunks.VectorAt(next_index);
-        ForEachBit(reaching(), take);
+        const Vector next = chunks.VectorAt(next_index);
+        CollectFrom(vector, first_index, threshold);
         first_index = next_index;
         vector = next;
       }
-      ForEachBit(reaching(), take);
+      CollectFrom(vector, first_index, threshold);
     }
-    if (edge != 0 && row_.KeyOf(edge, chunks.EdgeIndex()) >= least)
-      collect(edge, chunks.EdgeIndex());
+    if (edge >= level) Collect(row_.KeyOf(edge, chunks.EdgeIndex()));
     __syncthreads();
     return min(counters_.collected, kTooMany);
+  }
+
+  // The same for the keys from `least` up, which are known to fit, with no list.
+  __device__ uint32_t CollectByReading(Key least) {
+    const KeyThreshold<Format> threshold = row_.ThresholdAt(least);
+    row_.ForEachVector([&](int step, const Vector& vector) {
+      CollectFrom(vector, row_.IndexAtStep(step), threshold);
+    });
+    const uint32_t edge = row_.LevelAt(row_.EdgeIndex());
+    const Key edge_key = row_.KeyOf(edge, row_.EdgeIndex());
+    if (edge != 0 && edge_key >= least) Collect(edge_key);
+    __syncthreads();
+    return counters_.collected;
   }
 
   // Returns the cluster's number of keys. If they fit, appends all others to the leader's own.

@@ -37,15 +37,16 @@ bool ShouldSplit(int rows, int row_bytes, int blocks, bool writes_rows, int mult
 
 }  // namespace
 
-bool SuitsSmallBlocks(int rows, int row_bytes, int k, int multiprocessors) {
+bool SuitsSmallBlocks(int rows, int row_bytes, int element_bytes, int k, int multiprocessors) {
   // One warp loads such a row at once, and more would only make each barrier slower.
   constexpr int kTinyRowBytes = 2048;
   if (row_bytes <= kTinyRowBytes) return true;
-  // Past this k, a small block has too few maxima for a close bound.
-  constexpr int kMostK = 256;
-  const bool may_overflow = k > kMostK && k <= kMaxGatheredK;
+  // Radix selection takes two more reads, which pay only on shorter rows. Some rows need it a
+  // little below the k at which most do, and the launch waits for those.
+  constexpr int kMostRadixBytes = 12 * 1024;
+  const bool needs_radix = k > MostBoundedK(element_bytes) * 7 / 8 && k <= kMaxGatheredK;
   return rows > multiprocessors * kUsualBlock.per_multiprocessor &&
-         row_bytes <= kSmallBlock.MaxLoneRowBytes() && !may_overflow;
+         row_bytes <= (needs_radix ? kMostRadixBytes : kSmallBlock.MaxLoneRowBytes());
 }
 
 int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors) {

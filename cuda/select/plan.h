@@ -13,7 +13,7 @@ struct Clusters {
 };
 
 // Whether each row should go to a kSmallBlock. `k` is 0 if there is none, or it is not known.
-bool SuitsSmallBlocks(int rows, int row_bytes, int k, int multiprocessors);
+bool SuitsSmallBlocks(int rows, int row_bytes, int element_bytes, int k, int multiprocessors);
 
 // How many usual blocks share a row.
 int PlanClusterBlocks(int rows, int row_bytes, bool writes_rows, int multiprocessors);

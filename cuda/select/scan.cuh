@@ -52,28 +52,22 @@ struct ChunkMaxima {
 static_assert(kScanSteps % kChunkSteps == 0 && kMaxRememberedSteps % kScanSteps == 0,
               "Batches have to hold whole chunks, and be remembered whole");
 
-// How a gather reads a chunk again.
+// How a gather tells which chunks to read again, and reads them.
 template <typename Row>
-struct BodyChunks {
+struct ScannedChunks {
   const Row& row;
+  ChunkMaxima& maxima;
 
   __device__ int Stride() const { return Row::kStepElements; }  // Between a chunk's vectors.
   __device__ typename Row::Vector VectorAt(int index) const { return row.BodyVectorAt(index); }
   __device__ int EdgeIndex() const { return row.EdgeIndex(); }  // Of an element in no chunk.
-};
-
-// And how it tells which ones to read.
-template <typename Row>
-struct ScannedChunks : BodyChunks<Row> {
-  ChunkMaxima& maxima;
-
-  __device__ bool AreRemembered() const { return this->row.steps() <= kMaxRememberedSteps; }
+  __device__ bool AreRemembered() const { return row.steps() <= kMaxRememberedSteps; }
 
   // For a warp. Calls visit(first_index) for each of a thread's chunks that reaches the level.
   template <typename Visit>
   __device__ void ForEachReaching(uint32_t level, Visit visit) const {
-    ForEachBit(maxima.Reaching(this->row, LevelThreshold<typename Row::Format>(level)),
-               [&](int chunk) { visit(this->row.IndexAtStep(chunk * kChunkSteps)); });
+    ForEachBit(maxima.Reaching(row, LevelThreshold<typename Row::Format>(level)),
+               [&](int chunk) { visit(row.IndexAtStep(chunk * kChunkSteps)); });
   }
 };
 

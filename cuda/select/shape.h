@@ -38,6 +38,9 @@ constexpr BlockShape kUsualBlock = {512, 2, 20, 3072, 13};
 // has no peers.
 constexpr BlockShape kSmallBlock = {128, 8, 10, kMaxGatheredK, 11};
 
+// Its bound comes of only 512 maxima, or 1,024 of 16 bits. Past this k, that lets too many through.
+constexpr int MostBoundedK(int element_bytes) { return element_bytes == 2 ? 624 : 432; }
+
 // Each file is compiled for one shape. So host code that two files share must use nothing below.
 #ifndef SORTILEGE_BLOCK
 #define SORTILEGE_BLOCK kUsualBlock

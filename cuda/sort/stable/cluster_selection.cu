@@ -3,6 +3,9 @@
 // A cluster scans the row, bounds its last kept key, and gathers what reaches the bound, all as
 // the sampler does. Its leader then sorts those candidates in a network.
 
+#include <cuda/std/bit>
+#include <type_traits>
+
 #include "cuda/select/bound.cuh"
 #include "cuda/select/gather.cuh"
 #include "cuda/select/launch.cuh"
@@ -16,8 +19,9 @@ namespace {
 template <typename Bits, int kBlocks>
 class RowSelector {
   static constexpr int kOwn = kFewNetworkKeys;
+  static constexpr int kDoubleBits = 52;  // See own_keys.cuh.
   using Row = KeyRow<Bits, kBlocks>;
-  using Sorter = Network<double, kOwn>;
+  using Shelf = typename Network<double, kOwn>::Shelf;
 
  public:
   struct Storage {
@@ -26,7 +30,7 @@ class RowSelector {
     select::GatherCounters counters;
     union {
       select::ChunkMaxima chunks;
-      typename Sorter::Shelf shelves[select::kMaxCandidates / kOwn];
+      Shelf shelves[select::kMaxCandidates / kOwn];
     };
     union {
       select::BoundBins bins;
@@ -52,7 +56,10 @@ class RowSelector {
     AwaitPredecessor();
     AdmitSuccessor();
     const uint32_t count = GatherCandidates();
-    if (Row::Rank() == select::kLeader) SortAndWrite(count);
+    if (Row::Rank() != select::kLeader) return;
+    // Doubles are sorted sooner than integers, but have room for only so many bits.
+    const bool fits = sizeof(Bits) == 2 || 32 + row_.index_bits() <= kDoubleBits;
+    return fits ? SortAndWrite<double>(count) : SortAndWrite<uint64_t>(count);
   }
 
  private:
@@ -66,15 +73,18 @@ class RowSelector {
         select::BoundRow(maxima, job_.kept, storage_.bound, storage_.bins, exchange, [] {}, [] {});
     const select::Gathered gathered =
         select::Gather(row_, storage_.gather, storage_.counters, exchange)
-            .Run(job_.kept, range, maxima, select::ScannedChunks<Row>{{row_}, storage_.chunks},
+            .Run(job_.kept, range, maxima, select::ScannedChunks<Row>{row_, storage_.chunks},
                  [](select::Key) { return 0; });
     if (gathered.overflowed) Report(job_, Detour::kTooManyCandidates);
     return gathered.count;
   }
 
   // The largest key comes first, so an entry is the complement of a key.
+  template <typename Entry>
   __device__ __forceinline__ void SortAndWrite(uint32_t count) {
-    constexpr select::Key kEntryMask = (select::Key{1} << (32 + kClusterIndexBits)) - 1;
+    using Sorter = Network<Entry, kOwn>;
+    constexpr bool kIsDouble = std::is_same_v<Entry, double>;
+    constexpr select::Key kEntryMask = kIsDouble ? (select::Key{1} << kDoubleBits) - 1 : UINT64_MAX;
     const int team = RoundUp(DivideUp(count, kOwn), kWarpLanes);
     if (UniformWarp() * kWarpLanes >= team) return;
     typename Sorter::Own own;
@@ -82,17 +92,18 @@ class RowSelector {
     for (int i = 0; i < kOwn; ++i) {
       const uint32_t slot = i * team + threadIdx.x;
       const select::Key key = slot < count ? storage_.gather.candidates.keys[slot] : 0;
-      own.keys[i] = __longlong_as_double(key ^ kEntryMask);
+      own.keys[i] = cuda::std::bit_cast<Entry>(key ^ kEntryMask);
     }
-    const Sorter network(storage_.shelves, team, team);
-    network.Sort(own, job_.kept);
+    const Sorter network(reinterpret_cast<typename Sorter::Shelf*>(storage_.shelves), team, team);
+    // With integers, no registers are left for dropping what is not kept.
+    network.Sort(own, kIsDouble ? job_.kept : Sorter::kAll);
 
     int indices[kOwn];
     uint32_t elements[kOwn];
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
       const int rank = i * team + threadIdx.x;
-      indices[i] = row_.IndexOf(~__double_as_longlong(network.At(0, rank)));
+      indices[i] = row_.IndexOf(~cuda::std::bit_cast<select::Key>(network.At(0, rank)));
       elements[i] = LoadOr(rank < job_.kept, row_.elements() + indices[i], 0);
     }
     WriteOutput<Bits>(job_, OutputStart(job_, RowNumber()), [&](auto put) {

@@ -37,14 +37,21 @@ bool SuitsNetwork(const Problem& problem, int length, int multiprocessors) {
          (length <= kMaxNetworkLength && AreMany(problem.rows, multiprocessors));
 }
 
+// Ties make a cluster read its row several times, which the whole GPU does sooner unless there are
+// rows enough to fill it. A copy of 16-bit columns leaves the least time to spare for that.
+int MostClusterLength(const Problem& problem, int multiprocessors) {
+  if (problem.is_strided && ElementBytes(problem.dtype) == 2) {
+    return problem.rows >= multiprocessors / 4 ? 1 << 24 : 300'000;
+  }
+  return problem.rows >= multiprocessors / select::kMaxClusterBlocks ? 1 << 24 : 1 << 20;
+}
+
 bool SuitsCluster(const Problem& problem, int multiprocessors) {
   // It needs a key to stand for absent elements, and int32 has none to spare.
   if (problem.dtype == Dtype::kInt32) return false;
-  // Ties make it read a row several times, which the whole GPU does sooner if that is long.
-  constexpr int kMostLength = 300'000;
-  static_assert(kMostLength <= 1 << kClusterIndexBits);
-  if (problem.kept > select::kMaxGatheredK || problem.length > kMostLength) return false;
-  // They also cost it a fixed time for each row, which shorter rows would not make up for.
+  if (problem.kept > select::kMaxGatheredK) return false;
+  if (problem.length > MostClusterLength(problem, multiprocessors)) return false;
+  // Ties also cost it a fixed time for each row, which shorter rows would not make up for.
   constexpr int kLeastLength = 24'576;
   constexpr int kFewKept = 64;
   const bool has_margin = problem.kept <= kFewKept && !problem.is_strided;

@@ -30,9 +30,6 @@ constexpr int kMeanLeafKeys = kLeafCapacity / 2;
 constexpr int kLeafSamples = 48;
 constexpr int kSectorEntries = 4;
 
-// A cluster sorts its candidates as doubles, whose 52 bits have to hold a key and an index.
-constexpr int kClusterIndexBits = 20;
-
 // Each pass of a selection by the grid settles this many bits of the last kept key.
 constexpr int kWindowBits = 11;
 constexpr int kWindowBins = 1 << kWindowBits;
