@@ -232,9 +232,9 @@ def test_a_cluster_on_long_rows(dtype, length):
 
 @pytest.mark.parametrize(("count", "selection"), [(32, "BY_GRID"), (33, "BY_CLUSTER")])
 def test_long_16_bit_columns_take_a_cluster_only_if_they_are_many(count, selection):
-    plan = _kernels.StableSortPlan(torch.bfloat16, count, 300_001, 70, True, True, True, H100)
+    plan = _kernels.StableSortPlan(torch.bfloat16, count, 160_001, 70, True, True, True, H100)
     assert plan.kind()[0] == Selection[selection]
-    x = specials(300_001, count, torch.bfloat16)
+    x = specials(160_001, count, torch.bfloat16)
     assert_first(sl.topk(x, 70, 0), x, 70, 0, descending=True)
 
 

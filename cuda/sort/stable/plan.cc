@@ -41,7 +41,7 @@ bool SuitsNetwork(const Problem& problem, int length, int multiprocessors) {
 // rows enough to fill it. A copy of 16-bit columns leaves the least time to spare for that.
 int MostClusterLength(const Problem& problem, int multiprocessors) {
   if (problem.is_strided && ElementBytes(problem.dtype) == 2) {
-    return problem.rows >= multiprocessors / 4 ? 1 << 24 : 300'000;
+    return problem.rows >= multiprocessors / 4 ? 1 << 24 : 160'000;
   }
   return problem.rows >= multiprocessors / select::kMaxClusterBlocks ? 1 << 24 : 1 << 20;
 }
