@@ -218,6 +218,10 @@ def test_ties_leave_a_cluster_with_too_many_candidates(dtype):
 
 
 @pytest.mark.sanitize
+def test_a_cluster_sorts_the_candidates_of_a_long_row_as_integers():
+    assert check(torch.randn(1_400_001, device="cuda"), 1000, multiprocessors=16) == Detour(0)
+
+
 @pytest.mark.parametrize("length", [2**20, 2**20 + 1, 2_700_001])
 @each_width
 def test_a_cluster_on_long_rows(dtype, length):
