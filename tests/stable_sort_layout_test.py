@@ -104,6 +104,13 @@ def test_clusters_read_spaced_rows_where_they_lie(dtype):
 
 
 @each_width
+def test_a_slice_of_very_long_rows_takes_no_copy(dtype):
+    view = specials(4, 2**20, dtype)[::2]
+    assert_first(sl.topk(view, 50), view, 50, descending=True)
+    assert peak_bytes(lambda: sl.topk(view, 50)) < view.nbytes // 100
+
+
+@each_width
 def test_spaced_rows_that_clusters_cannot_take_are_copied(dtype):
     for view in spaced_rows(dtype):
         assert_first(sl.topk(view, 2000), view, 2000, descending=True)
